@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from apel.benchmarks import scaled_s
-from apel.events import Event
+from apel.model.benchmarks import scaled_s
+from apel.model.events import Event
 
 
 def description(batch_type: str) -> str:

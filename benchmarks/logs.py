@@ -15,7 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from apel.times import DAY_S, date_of, day_of
+from apel.model.times import DAY_S, date_of, day_of
 
 START = date(2025, 4, 1)
 DAYS = 91

@@ -12,8 +12,8 @@ import pstats
 import time
 from pathlib import Path
 
-from apel.ads import classads
-from apel.ads.ad import Ad
+from apel.classad import expressions
+from apel.classad.ad import Ad
 from apel.policy.model import Policy
 from apel.pool import matching
 from apel.pool.question import Question
@@ -65,9 +65,9 @@ def measure() -> list[tuple[str, float, float | None]]:
     jobs = [ad.texts for _, ad in snapshot.jobs]
     slots = [(ad.text("colour"), ad.texts) for ad in snapshot.slots or ()]
     # Pairwise is given its ads ready parsed, and stops at a job's first false Requirements.
-    sample = [classads.scope(job.items()) for job in jobs[:SAMPLE]]
-    offered = [(colour, classads.scope(slot.items())) for colour, slot in slots]
-    requirements = classads.expression("MY.Requirements")
+    sample = [expressions.scope(job.items()) for job in jobs[:SAMPLE]]
+    offered = [(colour, expressions.scope(slot.items())) for colour, slot in slots]
+    requirements = expressions.expression("MY.Requirements")
     began = time.process_time()
     pairwise = [
         {

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from apel.ads.ad import quote
+from apel.classad.ad import quote
 
 
 def at(text):

@@ -8,7 +8,7 @@ from apel.db import clusters, queries, received
 from apel.db.clusters import Cluster
 from apel.db.queries import Selection
 from apel.messages.safe import compared
-from apel.times import DAY_S, days_of, month_of, month_text, time_text
+from apel.model.times import DAY_S, days_of, month_of, month_text, time_text
 
 COLUMNS = ("site", "month", "submit_host", "counted", "arrived", "state")
 AGREES = "agrees"

@@ -10,10 +10,10 @@ from sqlalchemy import Engine
 
 from apel.centre.load import Loader
 from apel.db.migrate import database
-from apel.endpoint import Endpoint
-from apel.errors import Unavailable
+from apel.model.endpoint import Endpoint
+from apel.model.errors import Unavailable
+from apel.model.text import printable
 from apel.settings.model import Settings
-from apel.text import printable
 from apel.totals.enact import refresh
 from apel.transport import connect
 from apel.transport.base import Receiver

@@ -16,13 +16,13 @@ from apel.db.clusters import Cluster
 from apel.db.events import Stored
 from apel.db.interned import Interned
 from apel.db.proof import WITHDRAWN, Tally
-from apel.events import Identity, Node
 from apel.ingest import columns
 from apel.messages.records import Job
 from apel.messages.rules import INT32
+from apel.model.events import Identity, Node
+from apel.model.text import all_storable, storable
+from apel.model.times import DAY_S, month_of
 from apel.policy.attribution import Owner, stated_identity
-from apel.text import all_storable, storable
-from apel.times import DAY_S, month_of
 
 _WHO = (
     "submit_host", "cluster", "queue", "user", "dn", "vo", "vo_group", "vo_role", "infrastructure",

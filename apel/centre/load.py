@@ -15,13 +15,13 @@ from apel.db.clusters import Cluster
 from apel.db.connect import transact
 from apel.db.interned import Interned
 from apel.db.totals import stored_summary
-from apel.errors import BadMessage
 from apel.ingest.columns import months
 from apel.messages.kinds import KINDS
 from apel.messages.read import Message, read
 from apel.messages.safe import centre_key, compared
-from apel.text import storable
-from apel.times import first_day
+from apel.model.errors import BadMessage
+from apel.model.text import storable
+from apel.model.times import first_day
 from apel.transport.base import Parcel
 from apel.transport.verifying import Opened, Verifier
 

@@ -8,9 +8,9 @@ import click
 
 from apel.cli.exits import leave, status_of
 from apel.cli.options import config_option, db_option, find_settings, format_option
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
+from apel.model.text import counted, printable
 from apel.setup.verdicts import Verdict, fault
-from apel.text import counted, printable
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 _FIELDS = ("level", "subject", "text", "mend")

@@ -9,9 +9,9 @@ from apel.cli.exits import say
 from apel.cli.options import existing_database, format_option, with_settings
 from apel.db import rejects, schema
 from apel.db.connect import transact
+from apel.model.text import counted
 from apel.reports import proof, tables
 from apel.settings.model import Settings
-from apel.text import counted
 
 
 @click.command("conflicts")

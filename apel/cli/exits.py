@@ -12,8 +12,8 @@ from typing import NoReturn
 
 import click
 
-from apel.errors import ApelError, ConfigError, Unavailable
-from apel.text import printable
+from apel.model.errors import ApelError, ConfigError, Unavailable
+from apel.model.text import printable
 
 UNFINISHED, WRONG_USAGE, NEEDS_ATTENTION = 1, 2, 3
 

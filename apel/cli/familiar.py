@@ -17,16 +17,16 @@ from apel.cli.options import DAYS, Decorator, database
 from apel.cli.service import daemon, inform, logged
 from apel.db import outbox
 from apel.db.connect import transact
-from apel.endpoint import Endpoint
 from apel.ingest.reading import Request
+from apel.model.endpoint import Endpoint
+from apel.model.text import counted
+from apel.model.times import DAY_S, date_of
 from apel.policy.model import Benchmark
 from apel.settings.model import Settings
 from apel.switching import relay, specs, translate
 from apel.switching.cfg import FOLDER, Cfg, required_location
 from apel.switching.history import NEW_IDS, spelt, tasks_would_leave_again, was_imported
 from apel.switching.interval import days_again
-from apel.text import counted
-from apel.times import DAY_S, date_of
 from apel.totals.enact import refresh
 from apel.transport import folders, ssm
 from apel.transport.signing import expiry_warning

@@ -8,10 +8,10 @@ import click
 
 from apel.cli.options import DAYS, Converted, period_options
 from apel.db.queries import Selection
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
+from apel.model.text import storable
 from apel.reports.usage import KEYS, NUMBER_KEYS, TIME_KEYS
 from apel.settings.section import nearest
-from apel.text import storable
 
 _SHORTCUTS = ("site", "vo", "user", "cluster", "queue")
 

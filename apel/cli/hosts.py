@@ -7,12 +7,12 @@ import click
 from apel.cli import filters
 from apel.cli.options import current_totals, format_option, with_settings
 from apel.db.queries import Selection
+from apel.model.text import printable
 from apel.policy.rating import Rate
 from apel.reports import tables
 from apel.reports.hosts import COLUMNS, buckets
 from apel.reports.usage import hours
 from apel.settings.model import Settings
-from apel.text import printable
 
 _EXAMPLES = 3
 

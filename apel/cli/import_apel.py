@@ -11,7 +11,8 @@ from apel.cli.exits import NEEDS_ATTENTION, leave, say
 from apel.cli.familiar import warn_of_edits
 from apel.cli.options import database, db_option
 from apel.db import mariadb, policies
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
+from apel.model.times import time_text
 from apel.policy.model import Benchmark, Policy
 from apel.settings.load import load
 from apel.settings.model import Settings
@@ -21,7 +22,6 @@ from apel.switching.equivalent import Installation
 from apel.switching.history import NEW_IDS, Imported, copy_client, gives_new_ids, spelt
 from apel.switching.server import copy_server
 from apel.switching.translate import Sections
-from apel.times import time_text
 
 
 @click.command("import")

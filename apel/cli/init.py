@@ -10,17 +10,17 @@ from typing import Any
 
 import click
 
-from apel.benchmarks import BENCHMARKS, BY_LOWER_NAME
 from apel.cli.exits import say
 from apel.cli.options import DEFAULT_FILES, NAME, Converted, db_option
 from apel.db.connect import database_url
-from apel.errors import ConfigError
+from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME
+from apel.model.errors import ConfigError
+from apel.model.text import printable
 from apel.settings.links import redirected
 from apel.settings.section import checked_name
 from apel.setup import discover
 from apel.setup.discover import Found
 from apel.setup.draft import Answers, draft, save
-from apel.text import printable
 
 _SYSTEM_DATABASE = Path("/var/lib/apel/apel.db")
 _GRID_SECURITY = {"certificate": "hostcert.pem", "key": "hostkey.pem", "capath": "certificates"}

@@ -12,11 +12,11 @@ from apel.cli.exits import say
 from apel.cli.options import current_totals, format_option, with_settings
 from apel.db import queries
 from apel.db.queries import Selection
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
+from apel.model.text import printable, storable
 from apel.reports import tables
 from apel.reports.jobs import BRIEF, COLUMNS, STORY, job_row, story
 from apel.settings.model import Settings
-from apel.text import printable, storable
 
 _TABLE_ROWS = 1000
 

@@ -15,12 +15,12 @@ from sqlalchemy import Connection, Engine
 from apel.cli.exits import say
 from apel.db import connect, migrate
 from apel.db.queries import LAST_DAY
-from apel.errors import ConfigError, Unavailable
+from apel.model.errors import ConfigError, Unavailable
+from apel.model.times import day_of, days_of, month_of
 from apel.reports.tables import FORMATS
 from apel.settings.load import load
 from apel.settings.model import Settings
 from apel.settings.section import checked_name, parse_date
-from apel.times import day_of, days_of, month_of
 from apel.totals.enact import refresh
 
 DEFAULT_FILES = (Path("apel.cfg"), Path("/etc/apel/apel.cfg"))

@@ -6,9 +6,9 @@ import click
 
 from apel.cli.options import Converted, existing_database, format_option, with_settings
 from apel.db import outbox
+from apel.model.times import month_text, parse_month, time_text
 from apel.reports import tables
 from apel.settings.model import Settings
-from apel.times import month_text, parse_month, time_text
 
 _COLUMNS = ("id", "month", "kind", "records", "revision", "queued_at", "sent_at", "problem")
 

@@ -22,8 +22,8 @@ from apel.cli.options import (
     with_settings,
 )
 from apel.db.queries import Selection
-from apel.errors import ConfigError
 from apel.ingest.reading import Request
+from apel.model.errors import ConfigError
 from apel.parsers.gridengine import TICKS
 from apel.reports import proof, tables, usage
 from apel.settings.model import Settings, Source

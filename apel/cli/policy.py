@@ -12,12 +12,12 @@ from apel.cli.exits import say
 from apel.cli.options import database, existing_database, format_option, with_settings
 from apel.db import policies
 from apel.db.connect import transact
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
+from apel.model.text import printable
+from apel.model.times import time_text
 from apel.reports import tables
 from apel.reports.correction import RULE_COLUMNS, Correction, correct
 from apel.settings.model import Settings
-from apel.text import printable
-from apel.times import time_text
 
 _COMPARED = ("jobs", "published_jobs", "wall_hours", "core_hours", "normalised_wall_hours")
 

@@ -13,7 +13,9 @@ import click
 from apel.cli.exits import NEEDS_ATTENTION, UNFINISHED, leave, say
 from apel.cli.options import Converted, format_option, with_settings
 from apel.db import connect, migrate, policies
-from apel.errors import Unavailable
+from apel.model.errors import Unavailable
+from apel.model.text import counted
+from apel.model.times import DAY_S
 from apel.policy.model import Policy
 from apel.pool.guard import guarded_survey
 from apel.pool.question import ENTRY, JOB_KEYS, Question
@@ -22,8 +24,6 @@ from apel.pool.survey import Survey
 from apel.reports import tables
 from apel.settings.model import Settings, Source
 from apel.sources.live import Live
-from apel.text import counted
-from apel.times import DAY_S
 
 _UNITS_S = {"": 1, "s": 1, "m": 60, "h": 3600, "d": DAY_S}
 _FILE = click.Path(path_type=Path, readable=False)

@@ -7,10 +7,10 @@ import click
 from apel.cli.exits import say
 from apel.cli.options import Converted, existing_database, with_settings
 from apel.cli.send import warn_of_unapplied
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
+from apel.model.text import counted
+from apel.model.times import DAY_S, add_months, month_of, month_text, parse_month
 from apel.settings.model import Settings
-from apel.text import counted
-from apel.times import DAY_S, add_months, month_of, month_text, parse_month
 from apel.totals.enact import refresh
 from apel.totals.prune import Plan, plan, prune
 

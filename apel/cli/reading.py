@@ -14,8 +14,8 @@ from apel.db.proof import OUTCOMES, WITHDRAWN
 from apel.ingest.outcome import Outcome
 from apel.ingest.reading import Request
 from apel.ingest.run import ingest
+from apel.model.text import counted
 from apel.settings.model import Settings, Source
-from apel.text import counted
 from apel.totals.enact import refresh, settle
 
 _STEPS = 1000

@@ -12,11 +12,11 @@ import click
 from apel.centre.consumer import Counts, consume
 from apel.cli.exits import NEEDS_ATTENTION, leave, say
 from apel.cli.options import format_option, with_settings
-from apel.endpoint import Endpoint
-from apel.errors import ConfigError
+from apel.model.endpoint import Endpoint
+from apel.model.errors import ConfigError
+from apel.model.text import counted
 from apel.settings.links import redirected
 from apel.settings.model import Settings
-from apel.text import counted
 from apel.transport.signing import expiry_warning
 
 

@@ -20,12 +20,12 @@ from apel.cli.options import (
 )
 from apel.db import received, rejects, schema
 from apel.db.connect import transact
-from apel.errors import ConfigError
 from apel.ingest.retry import retry
+from apel.model.errors import ConfigError
+from apel.model.text import counted
 from apel.reports import proof, tables
 from apel.reports.proof import MESSAGE_MARK
 from apel.settings.model import Settings
-from apel.text import counted
 from apel.totals.enact import refresh
 from apel.transport.verifying import Verifier
 

@@ -6,7 +6,7 @@ import click
 
 from apel.cli.options import NAME, existing_database, with_settings
 from apel.db.connect import transact
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.settings.model import Settings
 from apel.totals.rename import rename_cluster
 

@@ -7,8 +7,8 @@ import click
 from apel.cli import reading, send
 from apel.cli.exits import leave
 from apel.cli.options import database, with_settings
-from apel.errors import ConfigError
 from apel.ingest.reading import Request
+from apel.model.errors import ConfigError
 from apel.settings.model import Settings
 
 

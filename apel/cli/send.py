@@ -9,12 +9,12 @@ from sqlalchemy import Engine
 
 from apel.cli.exits import NEEDS_ATTENTION, leave, say, status_of
 from apel.cli.options import DAYS, database, existing_database, period, with_settings
-from apel.endpoint import Endpoint
-from apel.errors import ConfigError
+from apel.model.endpoint import Endpoint
+from apel.model.errors import ConfigError
+from apel.model.text import counted
+from apel.model.times import month_text
 from apel.settings.links import redirected
 from apel.settings.model import Settings
-from apel.text import counted
-from apel.times import month_text
 from apel.totals.enact import UNAPPLIED, proposed, settle
 from apel.transport.signing import expiry_warning
 from apel.unloader.fill import Filled

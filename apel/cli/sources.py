@@ -8,7 +8,7 @@ import click
 from apel.cli.options import NAME, existing_database, format_option, with_settings
 from apel.db.connect import transact
 from apel.db.proof import OUTCOMES, WITHDRAWN, retire_source
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.reports import proof, tables
 from apel.settings.model import Settings
 

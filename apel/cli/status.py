@@ -10,11 +10,11 @@ import click
 
 from apel.cli.options import config_option, db_option, find_settings, format_option
 from apel.db.migrate import database
-from apel.errors import ApelError
+from apel.model.errors import ApelError
+from apel.model.text import printable
 from apel.reports import tables
 from apel.reports.findings import Finding, Level
 from apel.reports.status import STAGES, Status, status
-from apel.text import printable
 
 _MONTHS_SHOWN = 12
 

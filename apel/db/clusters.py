@@ -7,8 +7,8 @@ from sqlalchemy import Connection, select, update
 
 from apel.db import bulk, memos
 from apel.db.schema import clusters
-from apel.errors import Unavailable
-from apel.times import DAY_S, first_day
+from apel.model.errors import Unavailable
+from apel.model.times import DAY_S, first_day
 
 
 class Cluster(NamedTuple):

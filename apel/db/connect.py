@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
-from apel.errors import ConfigError, Unavailable
+from apel.model.errors import ConfigError, Unavailable
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from sqlalchemy import (
 
 from apel.db import bulk
 from apel.db.schema import events, marks, spans
-from apel.times import DAY_S
+from apel.model.times import DAY_S
 
 
 class Stored(NamedTuple):

@@ -9,7 +9,7 @@ from apel.db import bulk, logs
 from apel.db.events import Stored
 from apel.db.schema import daily_totals, events
 from apel.db.totals import KEY, USAGE
-from apel.times import DAY_S
+from apel.model.times import DAY_S
 
 
 def log_id(conn: Connection, cluster_id: int, source_id: int, origin: str, now: int) -> int:

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, Table, select
 
 from apel.db import bulk, memos
 from apel.db.schema import identities, nodes
-from apel.events import Identity, Node
-from apel.text import storable
+from apel.model.events import Identity, Node
+from apel.model.text import storable
 
 _MOST_CACHED = 50_000
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, Engine, text
 
 from apel.db import connect, locks
-from apel.times import DAY_S, days_of
+from apel.model.times import DAY_S, days_of
 
 JOB_INDEX = "events_job"
 

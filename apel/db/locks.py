@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from sqlalchemy import Connection, Engine, func, select
 
 from apel.db.connect import LOCK_WAIT_S, sqlite_path
-from apel.errors import Unavailable
+from apel.model.errors import Unavailable
 
 _SPACE = 0x6170656C  # "apel"
 _SCHEMA, _SENDING, _SUMMARISER, _WRITERS = -4, -3, -2, -1

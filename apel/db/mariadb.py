@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from apel.benchmarks import BY_LOWER_NAME
 from apel.db.connect import CONNECT_WAIT_S, LOCK_WAIT_S
-from apel.errors import ConfigError, Unavailable
-from apel.events import Submission
 from apel.messages.kinds import FIELDS
 from apel.messages.records import Job, Summary, Sync
 from apel.messages.safe import NULLS
+from apel.model.benchmarks import BY_LOWER_NAME
+from apel.model.errors import ConfigError, Unavailable
+from apel.model.events import Submission
 
 _EPOCH, _SECOND = datetime.fromisoformat("1970-01-01"), timedelta(seconds=1)
 _TIMES = ("started", "ended", "first_end", "last_end")

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Engine, inspect, text
 
 from apel.db import connect, locks
 from apel.db.schema import REVISION, metadata
-from apel.errors import Unavailable
+from apel.model.errors import Unavailable
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, Table, Text, cast, delete, exi
 
 from apel.db import proof, schema
 from apel.db.proof import Tally
-from apel.times import DAY_S, month_of
+from apel.model.times import DAY_S, month_of
 
 
 def move(conn: Connection, old: int, new: int) -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row, Table, insert, select
 
 from apel.db import bulk
 from apel.db.schema import bucket_rates, buckets, identities, nodes, owners, policies, rates
-from apel.events import Identity, Node
+from apel.model.events import Identity, Node
 from apel.policy.attribution import Owner
 from apel.policy.model import Policy
 from apel.policy.rating import Bucket, Rate, Span

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Engine, delete, or_, select, union, update
 from apel.db import bulk, locks, schema
 from apel.db.schema import daily_totals, events, identities, logs, monthly_totals, owners
 from apel.db.totals import KEY, SUMS, USAGE
-from apel.times import DAY_S, days_of, first_day
+from apel.model.times import DAY_S, days_of, first_day
 
 PERSONAL = ("user", "group", "dn", "account")  # the fields of an owner that can name a person
 

@@ -19,7 +19,7 @@ from sqlalchemy import (
     Text,
 )
 
-from apel.events import Identity, Node
+from apel.model.events import Identity, Node
 from apel.policy.attribution import Owner
 from apel.policy.rating import Rate
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row, delete, exists, or_, select
 
 from apel.db import bulk, memos
 from apel.db.schema import clusters, events, identities, logs, submissions
-from apel.times import DAY_S
+from apel.model.times import DAY_S
 
 ANY_CLUSTER = "blah"  # the name that a BLAH source has when it is given none
 KEPT_DAYS = 60

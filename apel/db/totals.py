@@ -35,8 +35,8 @@ from apel.db.schema import (
     summary_rows,
 )
 from apel.messages.records import Summary
+from apel.model.times import DAY_S, days_of
 from apel.policy.rating import Rate
-from apel.times import DAY_S, days_of
 
 KEY = ("owner_id", "rate_id", "cores", "nodes")
 SUMS = ("jobs", "wall_ms", "cpu_ms", "gpu_ms")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from operator import sub
 from typing import Any, NamedTuple
 
-from apel.errors import BadRecord
-from apel.events import (
+from apel.model.errors import BadRecord
+from apel.model.events import (
     MAX_AHEAD_S,
     MAX_ID_LENGTH,
     Event,
@@ -17,9 +17,9 @@ from apel.events import (
     check_event,
     check_time,
 )
+from apel.model.text import all_storable, encode, storable
 from apel.parsers.base import Options, Parser
 from apel.sources.log import MAX_RECORD_BYTES, clean
-from apel.text import all_storable, encode, storable
 
 _MOST_REASON = 300
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from apel.db.events import Stored
 from apel.db.proof import PART, Tally
-from apel.times import DAY_S, month_of
+from apel.model.times import DAY_S, month_of
 
 Columns = dict[str, Sequence[Any]]
 

@@ -14,9 +14,9 @@ from apel.ingest.batch import Batch
 from apel.ingest.outcome import MOST_EXAMPLES, Outcome
 from apel.ingest.reread import Lines, Rereading
 from apel.ingest.resume import Resumption
+from apel.model.text import decode, encode, storable
 from apel.sources.files import File
 from apel.sources.log import Checkpoint, Piece
-from apel.text import decode, encode, storable
 
 
 class Overtaken(Exception):

@@ -10,9 +10,9 @@ from apel.db import clusters, events, submissions
 from apel.db.interned import Interned, identities_by_id
 from apel.db.proof import BLAH, Tally
 from apel.db.submissions import ANY_CLUSTER, EARLY_S, LATE_S, Line
-from apel.events import Identity
 from apel.ingest.columns import Columns, without
-from apel.times import DAY_S
+from apel.model.events import Identity
+from apel.model.times import DAY_S
 
 
 def with_submitter(identity: Identity, line: Identity) -> Identity:

@@ -6,8 +6,8 @@ from sqlalchemy import Engine
 
 from apel.db import memos
 from apel.db.connect import transact
-from apel.errors import Unavailable
 from apel.ingest.outcome import Outcome
+from apel.model.errors import Unavailable
 from apel.settings.model import Source
 from apel.sources import qhost
 

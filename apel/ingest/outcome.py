@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from apel.db.proof import OUTCOMES, Tally
-from apel.errors import ApelError
+from apel.model.errors import ApelError
 
 MOST_EXAMPLES = 3
 

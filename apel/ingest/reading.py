@@ -14,18 +14,18 @@ from apel.db import clusters, logs
 from apel.db.connect import transact
 from apel.db.interned import Interned
 from apel.db.logs import KnownLog
-from apel.errors import ApelError, ConfigError, Unavailable
 from apel.ingest import batch, multipliers, workers
 from apel.ingest.batch import Batch, Task
 from apel.ingest.commit import Committer, Overtaken, Position, Step
 from apel.ingest.outcome import Outcome
 from apel.ingest.resume import resume
+from apel.model.errors import ApelError, ConfigError, Unavailable
+from apel.model.text import storable
 from apel.parsers.base import Options
 from apel.parsers.registry import format_name
 from apel.settings.model import Source
 from apel.sources.files import Content, File, unreadable
 from apel.sources.log import PIECE_BYTES, Log
-from apel.text import storable
 
 _MOST_STEPS = 500  # small files share a transaction
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from apel.db import clusters, logs
 from apel.db.logs import KnownLog
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.sources.log import Checkpoint, Log
 
 

@@ -13,12 +13,12 @@ from apel.db import clusters, memos, proof, rejects, schema
 from apel.db.connect import transact
 from apel.db.interned import Interned
 from apel.db.proof import Tally
-from apel.errors import ConfigError
 from apel.ingest import batch, store
 from apel.ingest.outcome import Outcome
+from apel.model.errors import ConfigError
+from apel.model.text import decode
 from apel.parsers import registry
 from apel.settings.model import COMMAND_LINE, Source
-from apel.text import decode
 
 
 def retry(engine: Engine, sources: Sequence[Source], ids: Sequence[int]) -> Outcome:

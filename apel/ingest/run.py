@@ -16,15 +16,15 @@ from sqlalchemy import Connection, Engine
 
 from apel.db import logs, memos, proof, submissions
 from apel.db.connect import transact
-from apel.errors import BadRecord, Unavailable
 from apel.ingest.outcome import Outcome
 from apel.ingest.reading import Reading, Request
+from apel.model.errors import BadRecord, Unavailable
+from apel.model.text import storable
+from apel.model.times import DAY_S
 from apel.settings.model import COMMAND_LINE, Source
 from apel.sources import files
 from apel.sources.files import File
 from apel.sources.live import Fetched, Live
-from apel.text import storable
-from apel.times import DAY_S
 
 
 def ingest(engine: Engine, sources: Iterable[Source], request: Request) -> Outcome:

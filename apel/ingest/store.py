@@ -10,13 +10,13 @@ from apel.db import bulk, clusters, events, layout, locks, proof, rejects, schem
 from apel.db.clusters import Cluster
 from apel.db.interned import Interned
 from apel.db.proof import WITHDRAWN, Tally
-from apel.events import Identity
 from apel.ingest import columns, join, repeats, reread
 from apel.ingest.batch import Batch
 from apel.ingest.columns import Columns, looked_up
 from apel.ingest.outcome import Outcome
 from apel.ingest.reread import Rereading
-from apel.times import DAY_S, month_of
+from apel.model.events import Identity
+from apel.model.times import DAY_S, month_of
 
 _PIPE_LINES = "htcondor/PipeLines"
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, TypeVar
 
-from apel.errors import Unavailable
+from apel.model.errors import Unavailable
 
 Label = TypeVar("Label")
 Result = TypeVar("Result")

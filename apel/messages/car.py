@@ -7,10 +7,10 @@ from typing import Any
 
 from lxml import etree
 
-from apel.errors import BadMessage, BadRecord
 from apel.messages.kinds import FIELDS
 from apel.messages.values import ABSENT, CONVERSIONS, Values, iso_time, shown
-from apel.times import time_text
+from apel.model.errors import BadMessage, BadRecord
+from apel.model.times import time_text
 
 NAMESPACE = "http://eu-emi.eu/namespaces/2012/11/computerecord"
 HEAD = f'<?xml version="1.0" ?>\n<urf:UsageRecords xmlns:urf="{NAMESPACE}">\n'.encode()

@@ -3,12 +3,12 @@
 import codecs
 from typing import NamedTuple
 
-from apel.errors import BadMessage, BadRecord
 from apel.messages import text
 from apel.messages.kinds import KINDS, Kind
 from apel.messages.records import Record
 from apel.messages.rules import check
 from apel.messages.values import assemble
+from apel.model.errors import BadMessage, BadRecord
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 

@@ -2,13 +2,13 @@
 
 from decimal import Decimal
 
-from apel.benchmarks import BENCHMARKS, BY_LOWER_NAME
-from apel.errors import BadRecord
-from apel.events import MAX_AHEAD_S
 from apel.messages.kinds import Kind
 from apel.messages.records import Job, Record, Summary, Sync
 from apel.messages.safe import NULLS
-from apel.times import DAY_S, days_of
+from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME
+from apel.model.errors import BadRecord
+from apel.model.events import MAX_AHEAD_S
+from apel.model.times import DAY_S, days_of
 
 INT32 = 2**31 - 1
 # In milliseconds this fits 64 bits, and APEL's floating point holds it exactly.

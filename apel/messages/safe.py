@@ -5,8 +5,8 @@ import re
 from decimal import ROUND_HALF_UP, Decimal
 from functools import lru_cache
 
-from apel.benchmarks import whole
 from apel.messages.records import Job, Record, Sync
+from apel.model.benchmarks import whole
 
 # The width of the centre's column for each text field, in characters.
 WIDTHS = {

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from apel.errors import BadMessage, BadRecord
 from apel.messages.kinds import FIELDS, KINDS, Kind
 from apel.messages.values import ABSENT, CONVERSIONS, Values, labelled, shown
+from apel.model.errors import BadMessage, BadRecord
 
 _BY_HEADER = {kind.header.lower(): kind for kind in KINDS.values() if kind.header}
 # APEL takes any other version of these two for the older form.

@@ -10,13 +10,13 @@ from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any
 
-from apel.benchmarks import BENCHMARKS, BY_LOWER_NAME
-from apel.errors import BadRecord
-from apel.fqan import membership
 from apel.messages.kinds import FIELDS, Kind
 from apel.messages.records import Job, Record, Summary, Sync
 from apel.messages.rules import MAX_SECONDS, fitting_memory
 from apel.messages.safe import NULLS, WIDTHS, rounded
+from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME
+from apel.model.errors import BadRecord
+from apel.model.fqan import membership
 
 Values = dict[str, Any]
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from apel.benchmarks import BY_LOWER_NAME
-from apel.fqan import membership
 from apel.messages import text
 from apel.messages.kinds import Kind
 from apel.messages.records import Record
 from apel.messages.rules import check
 from apel.messages.safe import NULLS, WIDTHS, rounded, safe
 from apel.messages.values import Values
+from apel.model.benchmarks import BY_LOWER_NAME
+from apel.model.fqan import membership
 
 __all__ = ["BODY_BUDGET_BYTES", "check", "write"]
 

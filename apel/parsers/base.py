@@ -8,7 +8,7 @@ from datetime import tzinfo
 from functools import lru_cache, partial
 from typing import Any, ClassVar
 
-from apel.events import Event, Identity, Node, Submission
+from apel.model.events import Event, Identity, Node, Submission
 
 # An event, a submission, or the reason why the record is skipped.
 Outcome = Event | Submission | str

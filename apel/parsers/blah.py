@@ -3,8 +3,8 @@
 import re
 from datetime import datetime
 
-from apel.errors import BadRecord
-from apel.events import Submission
+from apel.model.errors import BadRecord
+from apel.model.events import Submission
 from apel.parsers.base import Outcome, Parser
 
 _BETWEEN_ITEMS = re.compile(r'"\s*+"(?=\w++=)')  # a DN can hold quotes of its own

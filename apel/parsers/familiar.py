@@ -4,9 +4,9 @@ import time
 from collections.abc import Mapping
 from typing import ClassVar
 
-from apel.errors import BadRecord, ConfigError
 from apel.event_record import EventRecord
-from apel.events import MAX_AHEAD_S, Event, check_event
+from apel.model.errors import BadRecord, ConfigError
+from apel.model.events import MAX_AHEAD_S, Event, check_event
 from apel.parsers import registry
 from apel.parsers.base import Options
 from apel.parsers.gridengine import multiplier

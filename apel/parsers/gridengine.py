@@ -6,10 +6,10 @@ from functools import lru_cache
 from math import floor
 from typing import Any
 
-from apel.errors import BadRecord
-from apel.events import EARLIEST, Event, Identity, Node, is_factor
+from apel.model.errors import BadRecord
+from apel.model.events import EARLIEST, Event, Identity, Node, is_factor
+from apel.model.times import DAY_S
 from apel.parsers.base import Options, Outcome, Parser, event_of
-from apel.times import DAY_S
 
 TICKS = {"s": 1, "ms": 1000, "us": 1_000_000}
 

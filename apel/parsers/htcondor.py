@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import ClassVar
 
-from apel.ads import forms
-from apel.ads.ad import Ad, is_literal
-from apel.ads.classads import is_true
-from apel.benchmarks import BY_LOWER_NAME
-from apel.errors import BadRecord
-from apel.events import Identity, Node, is_factor
+from apel.classad import forms
+from apel.classad.ad import Ad, is_literal
+from apel.classad.expressions import is_true
+from apel.model.benchmarks import BY_LOWER_NAME
+from apel.model.errors import BadRecord
+from apel.model.events import Identity, Node, is_factor
 from apel.parsers.base import Options, Outcome, Parser, event_of, identity_of, node_of
 
 NO_WORKER = {7: "scheduler universe", 9: "grid universe", 12: "local universe"}

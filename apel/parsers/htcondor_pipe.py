@@ -2,8 +2,8 @@
 
 import re
 
-from apel.errors import BadRecord
-from apel.events import Event, is_factor
+from apel.model.errors import BadRecord
+from apel.model.events import Event, is_factor
 from apel.parsers.base import Outcome, Parser, identity_of, node_of
 
 # `-format` prints nothing for an undefined value, not even the bar, so later columns move left.

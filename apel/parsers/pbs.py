@@ -2,8 +2,8 @@
 
 import re
 
-from apel.errors import BadRecord
-from apel.events import REQUEUED
+from apel.model.errors import BadRecord
+from apel.model.events import REQUEUED
 from apel.parsers.base import Outcome, Parser, event_of, identity_of
 from apel.parsers.pbs_resources import allocation
 

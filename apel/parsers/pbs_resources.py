@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from apel.events import Node
+from apel.model.events import Node
 from apel.parsers.base import node_of
 
 # The first host, cores, nodes, GPUs, and the bytes in a word of memory.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.parsers import blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
 from apel.parsers.base import Parser
 

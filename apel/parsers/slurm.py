@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import dropwhile
 
-from apel.errors import BadRecord
-from apel.events import Event
+from apel.model.errors import BadRecord
+from apel.model.events import Event
+from apel.model.text import decode
 from apel.parsers.base import Options, Outcome, Parser, identity_of, node_of
 from apel.parsers.slurm_table import HEADER, Row, duration_ms, table
-from apel.text import decode
 
 _NO_JOB = {
     **dict.fromkeys(("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"), "not ended yet"),

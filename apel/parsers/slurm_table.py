@@ -4,7 +4,7 @@ import csv
 import re
 from functools import lru_cache
 
-from apel.errors import BadRecord
+from apel.model.errors import BadRecord
 
 Row = dict[str, str]
 

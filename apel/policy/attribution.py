@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from apel.ads import classads
-from apel.ads.ad import quote, unquote
+from apel.classad import expressions
+from apel.classad.ad import quote, unquote
 from apel.event_record import description
-from apel.events import Identity
-from apel.fqan import Membership, membership
+from apel.model.events import Identity
+from apel.model.fqan import Membership, membership
 from apel.policy.model import Policy, Rule
 
 NAMES = (
@@ -61,9 +61,9 @@ class Attribution:
         values = self._values(identity, cluster) if self._policy.rules else {}
         for rule in self._policy.rules:
             # Passing only what the rule reads lets identities share one evaluation.
-            read = dict.fromkeys(classads.words(rule.match))
+            read = dict.fromkeys(expressions.words(rule.match))
             scope = tuple((name, values[name]) for name in read if name in values)
-            if classads.is_true(classads.evaluate(rule.match, scope)):
+            if expressions.is_true(expressions.evaluate(rule.match, scope)):
                 yield rule
 
     def owner(self, identity: Identity, cluster: str, site: str = "", type: str = "") -> Owner:
@@ -133,9 +133,9 @@ def _submit_host(identity: Identity, cluster: str) -> str:
 
 def _issuers_named(rule: Rule) -> set[str]:
     """The strings in a rule that reads Issuer. ClassAds compare them without regard to case."""
-    if "issuer" not in classads.words(rule.match):
+    if "issuer" not in expressions.words(rule.match):
         return set()
-    strings = (unquote(text).lower() for text in re.findall(classads.STRING, rule.match))
+    strings = (unquote(text).lower() for text in re.findall(expressions.STRING, rule.match))
     return {name.strip() for text in strings for name in text.split(",")} - {""}
 
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from apel.times import date_of
+from apel.model.times import date_of
 
 FOREVER = 2**31 - 1  # a day that never comes
 

@@ -8,8 +8,8 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
-from apel.benchmarks import BENCHMARKS
-from apel.events import Node
+from apel.model.benchmarks import BENCHMARKS
+from apel.model.events import Node
 from apel.policy.model import FOREVER, Benchmark, Dated, Multipliers, Policy
 
 D = TypeVar("D", bound=Dated)

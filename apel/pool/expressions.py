@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from apel.ads.classads import STRING
+from apel.classad.expressions import STRING
 
 _NAME = r"(?:[A-Za-z_]\w*+|'(?:[^'\\]|\\.)*+')"
 _REFERENCE = re.compile(

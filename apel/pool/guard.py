@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from apel.ads import forked
-from apel.errors import Unavailable
+from apel.classad import forked
+from apel.model.errors import Unavailable
 from apel.policy.model import Policy
 from apel.pool.question import Question
 from apel.pool.snapshot import Snapshot

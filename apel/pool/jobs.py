@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from apel.ads.ad import Ad
-from apel.ads.classads import is_true
-from apel.errors import BadRecord
-from apel.events import Identity
+from apel.classad.ad import Ad
+from apel.classad.expressions import is_true
+from apel.model.errors import BadRecord
+from apel.model.events import Identity
+from apel.model.text import storable
 from apel.parsers.htcondor import NO_WORKER, job_cores, job_identity
 from apel.pool.expressions import at_time
 from apel.pool.pairs import Texts
 from apel.pool.question import Question
 from apel.settings.model import Source
-from apel.text import storable
 
 _IDLE, _RUNNING = 1, 2
 IDLE_OR_RUNNING = f"JobStatus == {_IDLE} || JobStatus == {_RUNNING}"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from apel.ads import classads
-from apel.errors import BadRecord
+from apel.classad import expressions
+from apel.model.errors import BadRecord
 from apel.pool.expressions import at_time, reads
 
 Texts = Mapping[str, str]  # an ad's expressions, by lower-cased name
@@ -50,27 +50,27 @@ class Pairs:
         ads = self._scope(JOB, job_class), self._scope(SLOT, bucket)
         for side, expression in self._expressions:
             try:
-                value = classads.value_of(expression, ads[side], ads[1 - side])
+                value = expressions.value_of(expression, ads[side], ads[1 - side])
             except UnicodeDecodeError:  # a string, which is never true
                 return False
-            if not classads.is_true(value):
+            if not expressions.is_true(value):
                 return False
         return True
 
     def _scope(self, side: int, index: int) -> Any:
         scope = self._scopes[side].get(index)
         if scope is None:
-            scope = self._scopes[side][index] = classads.library().ClassAd()
+            scope = self._scopes[side][index] = expressions.library().ClassAd()
             for name, text in self.sides[side][index].texts.items():
                 scope[name] = self._parsed(text)
         return scope
 
     def _parsed(self, text: str) -> Any:
         try:
-            return classads.expression(at_time(text, self.now))
+            return expressions.expression(at_time(text, self.now))
         except BadRecord as error:  # one broken attribute must not stop the count
             self.faults.add(str(error))
-            return classads.expression("error")
+            return expressions.expression("error")
 
 
 def _alike(views: list[dict[str, str]]) -> list[Alike]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.pool.pairs import JOB, REQUIREMENTS, Condition
 from apel.sources.daemons import check_expression
 

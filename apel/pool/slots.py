@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from apel.ads.ad import Ad
-from apel.ads.classads import is_true
-from apel.errors import BadRecord
+from apel.classad.ad import Ad
+from apel.classad.expressions import is_true
+from apel.model.errors import BadRecord
+from apel.model.text import storable
 from apel.pool.expressions import at_time
 from apel.pool.pairs import Texts
 from apel.pool.question import ENTRY, Question
-from apel.text import storable
 
 UNKNOWN = "UNKNOWN"
 _ENTRY = ("glidein_entry_name", "glidein_name", "glidein_factory", "glidein_schedd")

@@ -9,9 +9,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from apel.ads import forms
-from apel.ads.ad import Ad
-from apel.errors import BadRecord, ConfigError, Unavailable
+from apel.classad import forms
+from apel.classad.ad import Ad
+from apel.model.errors import BadRecord, ConfigError, Unavailable
+from apel.model.text import decode
 from apel.pool import jobs, slots
 from apel.pool.expressions import reads
 from apel.pool.pairs import ANY, asked_of_others
@@ -19,7 +20,6 @@ from apel.pool.question import Question
 from apel.settings.model import Source
 from apel.sources import daemons, files, schedds
 from apel.sources.daemons import Collector, Schedd
-from apel.text import decode
 
 _HEAD = 65_536
 _CLOCKS = ("servertime", "lastheardfrom")  # a schedd's and a collector's; a worker's may be wrong

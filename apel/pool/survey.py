@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from apel.events import Identity
+from apel.model.events import Identity
+from apel.model.text import storable
+from apel.model.times import time_text
 from apel.policy.attribution import Attribution
 from apel.policy.model import Policy
 from apel.pool import clauses, jobs, matching, slots
@@ -17,8 +19,6 @@ from apel.pool.question import Question
 from apel.pool.slots import UNKNOWN, Slot
 from apel.pool.snapshot import Snapshot
 from apel.settings.model import Source
-from apel.text import storable
-from apel.times import time_text
 
 Row = dict[str, Any]
 T = TypeVar("T")

@@ -9,7 +9,7 @@ import pygal
 from markupsafe import Markup
 from pygal.style import Style
 
-from apel.text import printable
+from apel.model.text import printable
 
 # pygal's hook for its map plug-ins has an obsolete form, which makes later imports warn.
 sys.meta_path[:] = [each for each in sys.meta_path if type(each).__module__ != "pygal"]

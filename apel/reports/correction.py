@@ -8,10 +8,10 @@ from sqlalchemy import Connection
 
 from apel.db import clusters, outbox, totals
 from apel.db.queries import Selection
+from apel.model.times import month_of, month_text
 from apel.policy.model import Policy
 from apel.reports.usage import hours, usage
 from apel.settings.model import Settings
-from apel.times import month_of, month_text
 from apel.totals.enact import enact, proposed
 from apel.totals.summariser import summarise
 

@@ -10,11 +10,11 @@ from sqlalchemy import Connection
 from apel.centre import compare
 from apel.db import clusters, memos, outbox, proof
 from apel.db.queries import Selection
-from apel.errors import ApelError
+from apel.model.errors import ApelError
+from apel.model.text import counted
+from apel.model.times import DAY_S, first_day, month_text, time_text
 from apel.settings.model import Publishing, Settings
 from apel.sources import files
-from apel.text import counted
-from apel.times import DAY_S, first_day, month_text, time_text
 from apel.totals.enact import UNAPPLIED, proposed
 from apel.transport.signing import expiry_warning
 from apel.unloader.choice import is_wanted

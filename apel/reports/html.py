@@ -10,11 +10,11 @@ from sqlalchemy import Connection
 
 from apel.db import received
 from apel.db.queries import Selection
+from apel.model.text import counted, printable
 from apel.reports import charts, timeline
 from apel.reports.charts import Series
 from apel.reports.timeline import Timeline
 from apel.reports.usage import usage
-from apel.text import counted, printable
 
 COLOURS = 8  # any further VOs or sites share one more
 TOP = 10

@@ -4,13 +4,13 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from apel.benchmarks import exact, normalising_factor
 from apel.db import clusters, logs, memos, outbox, policies, received
 from apel.db.interned import nodes_by_id
 from apel.messages.kinds import KINDS
+from apel.model.benchmarks import exact, normalising_factor
+from apel.model.times import DAY_S, month_of, month_text, time_text
 from apel.policy.rating import Rating
 from apel.settings.model import Publishing
-from apel.times import DAY_S, month_of, month_text, time_text
 from apel.totals.summaries import heading
 from apel.unloader.choice import is_wanted, why_held
 from apel.unloader.fill import partly_covered, partly_covered_text

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from apel.db import proof, received, rejects, schema, submissions
 from apel.db.proof import OUTCOMES, WITHDRAWN
-from apel.text import decode, storable
-from apel.times import time_text
+from apel.model.text import decode, storable
+from apel.model.times import time_text
 
 SOURCE_COLUMNS = (
     "source", "host", "clusters", "read", *OUTCOMES, WITHDRAWN, "skipped_by_reason", "last_run",

@@ -10,9 +10,9 @@ from sqlalchemy import Connection
 from apel.db import outbox, proof, queries, rejects, schema
 from apel.db.proof import OUTCOMES, WITHDRAWN
 from apel.db.queries import Selection
+from apel.model.times import month_text
 from apel.reports.findings import Finding, Level, findings
 from apel.settings.model import Settings
-from apel.times import month_text
 
 STAGES = ("read", "duplicate", "skipped", "stored", "attributed", "benchmarked", "sent")
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
-from apel.text import printable
+from apel.model.text import printable
 
 FORMATS = ("table", "csv", "json")
 WIDTH = 100

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
-from apel.times import add_months, date_of, day_of, first_day, parse_month
+from apel.model.times import add_months, date_of, day_of, first_day, parse_month
 
 MOST_DAILY_MONTHS = 2
 _MOST_MONTHS = 60

@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from apel.benchmarks import whole
 from apel.db import queries
 from apel.db.queries import Selection
-from apel.times import date_of, month_of, month_text
+from apel.model.benchmarks import whole
+from apel.model.times import date_of, month_of, month_text
 from apel.totals.amounts import Amounts
 
 NUMBER_KEYS = ("cores", "nodes")

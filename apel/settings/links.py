@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import cast
 from urllib.parse import unquote, urlsplit
 
-from apel.endpoint import Address, Endpoint, Scheme
-from apel.errors import ConfigError
 from apel.messages.kinds import KINDS
+from apel.model.endpoint import Address, Endpoint, Scheme
+from apel.model.errors import ConfigError
+from apel.model.times import parse_month
 from apel.settings.model import Publishing
 from apel.settings.section import Section
-from apel.times import parse_month
 
 _FORMS = (
     "write stomp://HOST:PORT/queue/NAME, stomp+ssl://HOST:PORT/queue/NAME, "

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.settings import links, policy, sources
 from apel.settings.model import Settings
 from apel.settings.section import Section, checked_name, nearest

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from apel.endpoint import Endpoint
+from apel.model.endpoint import Endpoint
 from apel.parsers.base import Options
 from apel.policy.model import Policy
 from apel.sources.live import Live

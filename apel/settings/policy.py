@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from apel.ads import classads
-from apel.benchmarks import BENCHMARKS
+from apel.classad import expressions
+from apel.model.benchmarks import BENCHMARKS
+from apel.model.times import day_of
 from apel.policy.attribution import NAMES
 from apel.policy.model import FOREVER, Benchmark, Dated, Multipliers, Policy, Rule
 from apel.policy.overlaps import ambiguous
 from apel.settings.section import Section, nearest, parse_date
-from apel.times import day_of
 
 KINDS = ("policy", "rule", "benchmark", "multipliers")
 # Slurm's wn[01-20] and wn[1,2] are valid patterns too, but for other hosts.
@@ -55,15 +55,15 @@ def _rule(section: Section, names: Collection[str]) -> Rule:
 
 def _match(text: str, names: Collection[str]) -> str:
     text = " ".join(text.splitlines())
-    classads.check_steady(text)
+    expressions.check_steady(text)
     known = {name.lower() for name in names}
-    for name in classads.references(text):
+    for name in expressions.references(text):
         if name.lower() not in known:
             raise ValueError(
                 f"the name {name} is unknown; the nearest is {nearest(name, names)}, "
                 "and text goes in double quotes"
             )
-    if isinstance(classads.evaluate(text, tuple((name, '"x"') for name in known)), str):
+    if isinstance(expressions.evaluate(text, tuple((name, '"x"') for name in known)), str):
         raise ValueError("this gives text, not true or false")
     return text
 

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 
 T = TypeVar("T")
 

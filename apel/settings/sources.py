@@ -7,7 +7,7 @@ from datetime import tzinfo
 from glob import escape
 from zoneinfo import ZoneInfo, available_timezones
 
-from apel.ads import classads
+from apel.classad import expressions
 from apel.parsers import registry
 from apel.parsers.base import Options
 from apel.parsers.gridengine import TICKS
@@ -107,10 +107,10 @@ def _options(section: Section) -> Options:
 
 
 def _expression(text: str) -> str:
-    classads.check_functions(text)
+    expressions.check_functions(text)
     return text
 
 
 def _steady(text: str) -> str:
-    classads.check_steady(text)
+    expressions.check_steady(text)
     return text

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import Connection, Engine, func, select
 
 from apel.db import connect, migrate, policies
-from apel.errors import ApelError, ConfigError, Unavailable
+from apel.model.errors import ApelError, ConfigError, Unavailable
 from apel.policy.model import Policy
 from apel.settings.load import read_sections
 from apel.settings.model import Settings

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.settings.load import from_sections
 from apel.setup.discover import Found
 

@@ -7,15 +7,15 @@ from contextlib import closing
 
 from sqlalchemy import Connection
 
-from apel.errors import ApelError, ConfigError, Unavailable
 from apel.ingest.resume import resume
+from apel.model.errors import ApelError, ConfigError, Unavailable
+from apel.model.text import counted, storable
 from apel.settings.model import Source
 from apel.setup.verdicts import Verdict, fault, warning
 from apel.sources import files, qhost
 from apel.sources.files import Content, File
 from apel.sources.live import Live
 from apel.sources.log import Log
-from apel.text import counted, storable
 
 _MOST_OPENED = 200  # the newest; a folder may have a file for each job
 _MOST_SHOWN = 5

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from apel.errors import ApelError
+from apel.model.errors import ApelError
 
 
 class Verdict(NamedTuple):

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from apel.ads import classads
-from apel.ads.ad import Ad
-from apel.ads.forms import bracketed
-from apel.errors import BadRecord, ConfigError, Unavailable
+from apel.classad import expressions
+from apel.classad.ad import Ad
+from apel.classad.forms import bracketed
+from apel.model.errors import BadRecord, ConfigError, Unavailable
 from apel.sources import isolated
 from apel.sources.live import Live
 
@@ -83,7 +83,7 @@ def check_expression(setting: str, text: str) -> None:
     """A daemon answers a constraint that it cannot evaluate with no ads, and no error."""
     try:
         if text:
-            classads.check_functions(text)
+            expressions.check_functions(text)
     except BadRecord as error:
         raise ConfigError(f"{setting}: {error}") from None
 
@@ -106,7 +106,7 @@ def each(daemons: Iterable[T], ask: Callable[[T], R]) -> Iterator[tuple[T, R | U
 
 
 def _ads(ask: Callable[..., list[Any]], *question: Any) -> list[str]:
-    htcondor = classads.bindings()
+    htcondor = expressions.bindings()
     try:
         # This form alone escapes bytes that are not UTF-8; the others raise on them.
         return [repr(ad) for ad in ask(htcondor, *question)]
@@ -121,19 +121,19 @@ def _listed(htcondor: Any, address: str, kind: str, constraint: str, names: list
 
 
 def _queued(htcondor: Any, location: str, constraint: str, names: list[str]) -> Any:
-    return htcondor.Schedd(classads.library().ClassAd(location)).query(constraint, names)
+    return htcondor.Schedd(expressions.library().ClassAd(location)).query(constraint, names)
 
 
 def _ended(
     htcondor: Any, location: str, constraint: str, names: list[str], most: int, stop: str
 ) -> Any:
-    schedd = htcondor.Schedd(classads.library().ClassAd(location))
-    return schedd.history(constraint, names, most, classads.expression(stop) if stop else None)
+    schedd = htcondor.Schedd(expressions.library().ClassAd(location))
+    return schedd.history(constraint, names, most, expressions.expression(stop) if stop else None)
 
 
 def _scan_limit(location: str) -> int | None:
-    htcondor = classads.bindings()
+    htcondor = expressions.bindings()
     with suppress(htcondor.HTCondorException, KeyError, ValueError):
-        settings = htcondor.RemoteParam(classads.library().ClassAd(location))
+        settings = htcondor.RemoteParam(expressions.library().ClassAd(location))
         return int(settings["HISTORY_HELPER_MAX_HISTORY"])
     return None

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from glob import glob
 from typing import Any, NamedTuple
 
-from apel.errors import ApelError, BadRecord, ConfigError, Unavailable
+from apel.model.errors import ApelError, BadRecord, ConfigError, Unavailable
 
 QUIET_S = 600  # a file untouched for this long is no longer being written
 

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from apel.errors import ApelError, Unavailable
+from apel.model.errors import ApelError, Unavailable
 
 T = TypeVar("T")
 

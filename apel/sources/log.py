@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
+from apel.model.text import decode, encode
 from apel.parsers import registry
 from apel.parsers.base import Options, Parser
 from apel.sources.files import Content
-from apel.text import decode, encode
 
 PIECE_BYTES = 3 * 2**20  # larger is faster, but a process must stay under 200 MB
 PIECE_LINES = 40_000

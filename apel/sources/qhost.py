@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from apel.errors import Unavailable
+from apel.model.errors import Unavailable
 from apel.parsers.gridengine import multiplier
 
 MAX_BYTES = 256 * 2**20

@@ -13,10 +13,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from apel.errors import Unavailable
+from apel.model.errors import Unavailable
+from apel.model.times import DAY_S, add_months, day_of, first_day, month_of, time_text
 from apel.parsers.base import Options
 from apel.sources.live import Fetched, Live
-from apel.times import DAY_S, add_months, day_of, first_day, month_of, time_text
 
 ORIGIN = "sacct"
 OVERLAP_S = 3600

@@ -10,16 +10,16 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from apel.ads import classads
-from apel.ads.ad import Ad, quote
-from apel.ads.forms import bracketed
-from apel.errors import Unavailable
+from apel.classad import expressions
+from apel.classad.ad import Ad, quote
+from apel.classad.forms import bracketed
+from apel.model.errors import Unavailable
+from apel.model.times import DAY_S, day_of, time_text
 from apel.parsers.base import Options
 from apel.parsers.htcondor import ATTRIBUTES
 from apel.sources import daemons
 from apel.sources.daemons import Schedd
 from apel.sources.live import Fetched, Live
-from apel.times import DAY_S, day_of, time_text
 
 PAGE = 20_000  # htcondor2 holds the whole of an answer in memory
 OVERLAP = 20
@@ -84,7 +84,7 @@ def attributes(options: Options) -> list[str]:
     texts = [options.constraint, options.cores, options.scaling, *options.attributes.values()]
     if any(re.search(r"(?i)\beval\s*\(|\w\s*\[|'", text) for text in texts):
         return []  # a name may be computed, or quoted
-    return sorted({*ATTRIBUTES, *(word for text in texts for word in classads.words(text))})
+    return sorted({*ATTRIBUTES, *(word for text in texts for word in expressions.words(text))})
 
 
 def read(

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from apel.db.mariadb import Login
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.policy.model import Policy, as_sections
 from apel.switching import translate
 from apel.switching.cfg import Cfg

@@ -19,12 +19,13 @@ from apel.db.interned import Interned
 from apel.db.mariadb import Extent, Snapshot
 from apel.db.submissions import ANY_CLUSTER, KEPT_DAYS
 from apel.event_record import description
-from apel.events import Event, Identity, Node
-from apel.fqan import membership
 from apel.ingest import batch, columns, store
 from apel.messages.kinds import KINDS
 from apel.messages.records import Job, Summary
 from apel.messages.rules import INT32
+from apel.model.events import Event, Identity, Node
+from apel.model.fqan import membership
+from apel.model.times import DAY_S, add_months, first_day, month_of
 from apel.policy.attribution import Owner
 from apel.policy.model import Benchmark
 from apel.policy.rating import Rate
@@ -32,7 +33,6 @@ from apel.settings.model import Publishing
 from apel.switching import sent, specs
 from apel.switching.shortfall import Shortfall
 from apel.switching.translate import NO_SUBMIT_HOST
-from apel.times import DAY_S, add_months, first_day, month_of
 from apel.totals.summariser import summarise
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ from sqlalchemy import Connection
 
 from apel.db import memos, totals
 from apel.db.queries import LAST_DAY
+from apel.model.times import day_of, days_of
 from apel.settings.section import Section, parse_date
-from apel.times import day_of, days_of
 
 
 def days_again(conn: Connection, section: Section) -> range | None:

@@ -5,9 +5,9 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import BadMessage, Unavailable
-from apel.text import printable
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import BadMessage, Unavailable
+from apel.model.text import printable
 from apel.transport import connect, folders, spool, ssm
 from apel.transport.base import MAX_PARCEL_BYTES, Parcel, Receiver, Sender
 from apel.transport.signing import Signer

@@ -12,17 +12,17 @@ from apel.centre.load import MAX_SITES, Loader
 from apel.db import clusters, locks, totals
 from apel.db.connect import transact
 from apel.db.mariadb import Snapshot
-from apel.endpoint import Endpoint
 from apel.messages.kinds import KINDS
 from apel.messages.read import Message
 from apel.messages.records import Job, Summary
 from apel.messages.rules import INT32
 from apel.messages.safe import compared
+from apel.model.endpoint import Endpoint
+from apel.model.times import DAY_S, add_months, month_of
 from apel.settings.model import Publishing
 from apel.switching import sent
 from apel.switching.history import Imported, Progress, batches
 from apel.switching.shortfall import Shortfall
-from apel.times import DAY_S, add_months, month_of
 from apel.totals.summariser import summarise
 from apel.transport.verifying import Opened, Verifier
 

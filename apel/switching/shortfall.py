@@ -5,7 +5,7 @@ from operator import attrgetter, sub
 
 from apel.messages.records import Job, Summary
 from apel.messages.safe import centre_key
-from apel.times import DAY_S, month_of
+from apel.model.times import DAY_S, month_of
 
 Figures = tuple[int, int, int]  # jobs, wall, CPU
 

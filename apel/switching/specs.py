@@ -8,14 +8,14 @@ from operator import attrgetter
 
 from sqlalchemy import Connection
 
-from apel.benchmarks import BENCHMARKS, BY_LOWER_NAME
 from apel.db import locks, policies
 from apel.db.mariadb import Spec
+from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME
+from apel.model.times import DAY_S, date_of
 from apel.policy.model import FOREVER, Benchmark, Policy, Rule, differences
 from apel.settings.section import Section
 from apel.switching.cfg import Cfg, required
 from apel.switching.translate import NO_SUBMIT_HOST
-from apel.times import DAY_S, date_of
 from apel.totals.enact import Proposal, enact
 
 _NAMELESS = (

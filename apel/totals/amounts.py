@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from apel.benchmarks import exact, normalising_factor, whole
+from apel.model.benchmarks import exact, normalising_factor, whole
 
 
 @dataclass(slots=True)

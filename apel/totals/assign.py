@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from apel.db import clusters, policies
 from apel.db.clusters import Cluster
-from apel.events import Identity
+from apel.model.events import Identity
 from apel.policy.attribution import Attribution, Owner, stated_owner
 from apel.policy.model import Policy
 from apel.policy.rating import Bucket, Rating, changed_spans

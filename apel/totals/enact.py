@@ -11,10 +11,10 @@ from sqlalchemy import Connection, Engine
 
 from apel.db import clusters, events, locks, outbox, policies, proof, totals
 from apel.db.connect import transact
+from apel.model.text import storable
+from apel.model.times import month_of
 from apel.policy.model import Policy, differences
 from apel.settings.model import COMMAND_LINE, Settings
-from apel.text import storable
-from apel.times import month_of
 from apel.totals import assign
 from apel.totals.summariser import summarise
 

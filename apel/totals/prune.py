@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Engine
 from apel.db import clusters, interned, locks, memos, outbox, policies, queries, retention, totals
 from apel.db.connect import transact
 from apel.db.queries import Selection
-from apel.times import first_day, month_of, month_text
+from apel.model.times import first_day, month_of, month_text
 from apel.totals.summariser import rebuild_months, summarise
 
 

@@ -3,8 +3,8 @@
 from sqlalchemy import Connection
 
 from apel.db import clusters, events, interned, locks, memos, moving, totals
-from apel.errors import ConfigError
-from apel.times import days_of
+from apel.model.errors import ConfigError
+from apel.model.times import days_of
 from apel.totals.summariser import summarise
 
 

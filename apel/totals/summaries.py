@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from apel.benchmarks import exact
 from apel.messages.records import Summary
 from apel.messages.safe import centre_key
+from apel.model.benchmarks import exact
 from apel.totals.amounts import Amounts
 
 WITHHELD = "withheld"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection
 
 from apel.db import clusters, locks, outbox, policies, totals
-from apel.times import month_of
+from apel.model.times import month_of
 from apel.totals import assign, merge
 from apel.totals.summaries import summaries
 

@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import ConfigError, Unavailable
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import ConfigError, Unavailable
 from apel.transport.base import REVISION_HEADER, Parcel, parse_revision
 from apel.transport.trust import ca_files
 

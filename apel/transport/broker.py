@@ -11,8 +11,8 @@ from typing import Any
 
 from stomp.protocol import Protocol12
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import ConfigError, Unavailable
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import ConfigError, Unavailable
 from apel.transport.base import REVISION_HEADER, Parcel, parse_revision
 from apel.transport.stomp_socket import StompSocket
 

@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import ConfigError, Unavailable
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import ConfigError, Unavailable
 from apel.transport import folders, spool, ssm
 from apel.transport.base import Parcel, Receiver, Sender
 from apel.transport.gatherer import Gatherer

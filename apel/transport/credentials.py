@@ -8,7 +8,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 
 Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 

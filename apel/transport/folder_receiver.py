@@ -9,7 +9,7 @@ from collections import deque
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from apel.errors import Unavailable
+from apel.model.errors import Unavailable
 from apel.transport import folders
 from apel.transport.base import MAX_PARCEL_BYTES, Parcel
 

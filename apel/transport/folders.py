@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from apel.errors import Unavailable
+from apel.model.errors import Unavailable
 
 # Messages name people. The umask decides whether the group may write as well as read.
 FOLDER_MODE = 0o770

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from apel.endpoint import Address
-from apel.errors import Unavailable
+from apel.model.endpoint import Address
+from apel.model.errors import Unavailable
 from apel.transport.base import Parcel, Receiver
 
 RETRY_S = 60.0

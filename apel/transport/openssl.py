@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from apel.endpoint import Endpoint
-from apel.errors import BadMessage, Unavailable
+from apel.model.endpoint import Endpoint
+from apel.model.errors import BadMessage, Unavailable
 from apel.transport.trust import ca_files
 
 _SIGNING_TIME = bytes.fromhex("2a864886f70d010905")  # the attribute's object identifier

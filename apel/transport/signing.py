@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from apel.endpoint import Endpoint
-from apel.errors import ConfigError
+from apel.model.endpoint import Endpoint
+from apel.model.errors import ConfigError
 from apel.transport.base import Parcel
 
 _WARN_FROM = timedelta(days=30)

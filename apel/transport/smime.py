@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
 
-from apel.errors import BadMessage, ConfigError
+from apel.model.errors import BadMessage, ConfigError
 from apel.transport.credentials import load_certificate, load_key, load_valid_certificate
 
 

@@ -4,7 +4,7 @@ import secrets
 import shutil
 from pathlib import Path
 
-from apel.errors import BadMessage
+from apel.model.errors import BadMessage
 from apel.transport import folders
 from apel.transport.base import Parcel
 from apel.transport.folder_receiver import FolderReceiver, read_bounded

@@ -13,8 +13,8 @@ from contextlib import suppress
 
 from stomp.transport import BaseTransport
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import Unavailable
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import Unavailable
 
 _PORTS = {"stomp": 61613, "stomp+ssl": 61614}
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)

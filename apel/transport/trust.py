@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from apel.errors import ConfigError, Unavailable
+from apel.model.errors import ConfigError, Unavailable
 
 _HASHED = re.compile(r"[0-9a-f]{8}\.\d+")
 

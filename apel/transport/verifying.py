@@ -6,8 +6,8 @@ from email.message import Message
 from email.parser import BytesHeaderParser
 from typing import NamedTuple
 
-from apel.endpoint import Endpoint
-from apel.errors import BadMessage, ConfigError, Unavailable
+from apel.model.endpoint import Endpoint
+from apel.model.errors import BadMessage, ConfigError, Unavailable
 from apel.transport import openssl
 from apel.transport.base import MAX_PARCEL_BYTES, REVISION_HEADER, Parcel, parse_revision
 from apel.transport.trust import Signers

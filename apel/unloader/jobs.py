@@ -7,14 +7,14 @@ from itertools import groupby, islice
 from operator import attrgetter
 from typing import Any
 
-from apel.benchmarks import exact, whole
 from apel.db import clusters, outbox, queries, totals
 from apel.db.queries import Selection
 from apel.messages.kinds import KINDS
 from apel.messages.records import Job
 from apel.messages.rules import fitting_memory
 from apel.messages.safe import centre_key
-from apel.times import month_of
+from apel.model.benchmarks import exact, whole
+from apel.model.times import month_of
 from apel.totals.merge import origin
 from apel.totals.summaries import WITHHELD
 from apel.unloader import parts

@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 from apel.db import events, queries
 from apel.db.events import Stored
 from apel.db.queries import Selection
-from apel.events import REQUEUED
-from apel.times import DAY_S
+from apel.model.events import REQUEUED
+from apel.model.times import DAY_S
 
 _CLOCK_SLACK_S = 60
 _MOST_REQUEUED_S = 90 * DAY_S  # an older run with the same id was another job

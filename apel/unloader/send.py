@@ -12,10 +12,10 @@ from sqlalchemy import Connection, Engine, Row
 
 from apel.db import layout, locks, outbox
 from apel.db.connect import transact
-from apel.endpoint import Endpoint
-from apel.errors import ApelError
+from apel.model.endpoint import Endpoint
+from apel.model.errors import ApelError
+from apel.model.text import storable
 from apel.settings.model import Publishing, Settings
-from apel.text import storable
 from apel.totals.enact import UNAPPLIED, proposed, settle_in
 from apel.unloader.fill import Filled, adds_parts, fill, is_needed
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from apel.db import outbox
-from apel.errors import BadRecord
 from apel.messages.kinds import Kind
 from apel.messages.records import Record
 from apel.messages.write import check, write
+from apel.model.errors import BadRecord
 from apel.settings.model import Publishing
 
 

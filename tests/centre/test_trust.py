@@ -2,7 +2,7 @@
 
 import pytest
 
-from apel.endpoint import Endpoint
+from apel.model.endpoint import Endpoint
 from apel.transport.credentials import load_certificate
 from apel.transport.signing import Signer
 from tests.paths import RECORDED, WRITTEN

@@ -2,7 +2,7 @@
 
 import pytest
 
-from apel.times import DAY_S
+from apel.model.times import DAY_S
 from tests.records import MARCH, blah, pbs
 
 

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from apel.errors import BadMessage
 from apel.messages.read import MAX_MESSAGE_BYTES, read
 from apel.messages.safe import centre_key
 from apel.messages.write import write
+from apel.model.errors import BadMessage
 from tests.messages.examples import JOB, MESSAGES, NOW, SYNC, written
 
 TEXT, CAR = written("jobs-v0.3", JOB), written("car", JOB)

@@ -6,11 +6,11 @@ from decimal import Decimal
 
 import pytest
 
-from apel.benchmarks import normalising_factor
-from apel.errors import BadMessage
 from apel.messages.kinds import FIELDS
 from apel.messages.read import read
 from apel.messages.safe import centre_key
+from apel.model.benchmarks import normalising_factor
+from apel.model.errors import BadMessage
 from tests.messages.examples import MESSAGES, NOW, sample, written
 from tests.paths import RECORDED, ROOT, WRITTEN
 

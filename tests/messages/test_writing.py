@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apel.errors import BadRecord
 from apel.messages.kinds import KINDS
 from apel.messages.read import read
 from apel.messages.safe import WIDTHS, centre_key, safe
 from apel.messages.write import check, write
+from apel.model.errors import BadRecord
 from tests.messages.examples import JOB, NORMALISED, NOW, SUMMARY, SYNC, written
 
 PIECES = ["%", "%%", "\n", "\r", " ", "\t", "\0", "é", "\x85", "\udce9", "<&", ":", "a", "A", "/",

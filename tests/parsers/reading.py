@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from apel.events import Event, check_event
+from apel.model.events import Event, check_event
+from apel.model.text import decode
 from apel.parsers import registry
 from apel.parsers.base import Options
-from apel.text import decode
 
 LATEST = 1_900_000_000  # fixed, so that no result depends on today's date
 HEAD_BYTES = 65_536

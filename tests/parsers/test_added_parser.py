@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.parsers import registry
 from tests.parsers.reading import read, usage
 from tests.paths import ROOT

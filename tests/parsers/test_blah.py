@@ -2,8 +2,8 @@
 
 import pytest
 
-from apel.events import Submission
-from apel.fqan import membership
+from apel.model.events import Submission
+from apel.model.fqan import membership
 from tests.parsers.reading import line_of, read
 from tests.parsers.samples import CONDOR
 from tests.paths import WRITTEN

@@ -111,7 +111,7 @@ def test_only_expressions_need_the_htcondor_package():
 import sys
 sys.modules.update(dict.fromkeys(["htcondor2", "classad2", "sqlalchemy", "lxml"]))
 from apel.db.records import EventRecord
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.parsers import HTCondorParser, PBSParser, SGEParser
 
 ad = open({str(WRITTEN / "htcondor-node-benchmarks.history")!r}).read().partition("***")[0]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from apel.events import Identity, Node
+from apel.model.events import Identity, Node
 from tests.parsers.reading import line_of, read, rows, seconds, usage
 from tests.parsers.samples import GE_JSON
 from tests.paths import RECORDED, WRITTEN

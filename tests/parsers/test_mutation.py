@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from apel.errors import ConfigError
-from apel.events import Event
+from apel.model.errors import ConfigError
+from apel.model.events import Event
+from apel.model.text import decode
 from apel.parsers import registry
-from apel.text import decode
 from tests.parsers.reading import read
 from tests.parsers.samples import SAMPLES
 

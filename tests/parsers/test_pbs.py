@@ -2,7 +2,7 @@
 
 import pytest
 
-from apel.events import REQUEUED
+from apel.model.events import REQUEUED
 from tests.parsers.reading import read, usage
 from tests.paths import WRITTEN
 

@@ -4,9 +4,9 @@ from datetime import UTC
 
 import pytest
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
+from apel.model.text import decode
 from apel.parsers import registry
-from apel.text import decode
 from benchmarks import logs
 from tests.parsers.reading import line_of, read
 from tests.parsers.samples import CONDOR, EACH, NAMES, SAMPLES

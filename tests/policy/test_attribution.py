@@ -2,8 +2,8 @@
 
 import pytest
 
-from apel.ads import classads
-from apel.events import Identity
+from apel.classad import expressions
+from apel.model.events import Identity
 from apel.policy.attribution import Attribution
 from apel.policy.model import Policy, Rule
 from tests.paths import WRITTEN
@@ -128,8 +128,8 @@ def test_a_name_cannot_act_as_an_expression():
 def test_rules_are_evaluated_for_identities_and_not_for_jobs(lite, monkeypatch):
     lite.publish('[rule:a]\nmatch = User == "ann"\nvo = a')
     lite.write("log", "".join(pbs(n, user=("ann", "bo")[n % 2]) for n in range(500)))
-    calls, evaluate = [], classads.evaluate
-    monkeypatch.setattr(classads, "evaluate", lambda *given: calls.append(1) or evaluate(*given))
+    calls, evaluate = [], expressions.evaluate
+    monkeypatch.setattr(expressions, "evaluate", lambda *given: calls.append(1) or evaluate(*given))
     lite.run("parse")
     assert len(calls) < 10
     assert lite.by("vo") == {"a": 250, "aurora": 250}

@@ -1,6 +1,6 @@
 """Write pools for the tests, and count them."""
 
-from apel.ads.ad import Ad
+from apel.classad.ad import Ad
 from apel.policy.model import Policy
 from apel.pool.question import Question
 from apel.pool.snapshot import Snapshot

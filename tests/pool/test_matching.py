@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import pytest
 
-from apel.ads import classads
+from apel.classad import expressions
 from apel.pool import matching
 from apel.pool.expressions import conjuncts
 from apel.pool.pairs import JOB, REQUIREMENTS, Condition
@@ -63,17 +63,17 @@ def pairwise(jobs, slots, match):
 
     def matches(one, other):
         if match:
-            return classads.expression(match).eval(one, other) is True
+            return expressions.expression(match).eval(one, other) is True
         return one.symmetricMatch(other)
 
-    offered = [(texts["group"].strip('"'), classads.scope(texts.items())) for texts in slots]
+    offered = [(texts["group"].strip('"'), expressions.scope(texts.items())) for texts in slots]
     places = {texts["name"]: texts["group"].strip('"') for texts in slots}
     groups = {
         name: dict.fromkeys(("matching", "share", "unique", "running"), 0) for name, _ in offered
     }
     unmatched = 0
     for texts in jobs:
-        ad = classads.scope(texts.items())
+        ad = expressions.scope(texts.items())
         matched = {name for name, other in offered if matches(ad, other)}
         if texts["jobstatus"] == "2":
             if places.get(texts["remotehost"]) in matched:

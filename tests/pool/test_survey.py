@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from apel.errors import ConfigError, Unavailable
+from apel.model.errors import ConfigError, Unavailable
 from apel.policy.model import Policy, Rule
 from apel.pool.question import Question
 from apel.pool.snapshot import take

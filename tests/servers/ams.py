@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from apel.endpoint import Address, Endpoint
+from apel.model.endpoint import Address, Endpoint
 from tests.servers.pki import Authority
 
 TOKEN = "t0ken-of-the-site"

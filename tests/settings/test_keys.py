@@ -8,14 +8,14 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import ConfigError
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import ConfigError
+from apel.model.times import day_of
 from apel.parsers.base import Options
 from apel.policy.model import Benchmark, Multipliers, Policy, Rule
 from apel.settings.load import load, read_sections
 from apel.settings.model import Publishing, Source
 from apel.sources.live import Live
-from apel.times import day_of
 from tests.paths import ROOT
 
 FILE = Path(__file__).with_name("every-key.cfg")

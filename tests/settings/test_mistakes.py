@@ -2,7 +2,7 @@
 
 import pytest
 
-from apel.errors import ConfigError
+from apel.model.errors import ConfigError
 from apel.settings.load import load
 
 SOURCE = "[source:a]\npath = x\n"

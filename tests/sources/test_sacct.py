@@ -7,12 +7,12 @@ from datetime import date
 
 import pytest
 
-from apel.events import Event
+from apel.model.events import Event
+from apel.model.times import DAY_S, day_of
 from apel.parsers import registry
 from apel.parsers.base import Options
 from apel.sources import sacct
 from apel.sources.live import Live
-from apel.times import DAY_S, day_of
 
 SINCE = date(2025, 6, 1)
 START = day_of(SINCE) * DAY_S

@@ -8,13 +8,13 @@ from datetime import date
 
 import pytest
 
-from apel.ads import classads
-from apel.errors import ConfigError, Unavailable
+from apel.classad import expressions
+from apel.model.errors import ConfigError, Unavailable
+from apel.model.times import DAY_S, day_of
 from apel.parsers import registry
 from apel.parsers.base import Options
 from apel.sources import daemons, isolated, schedds
 from apel.sources.live import Live
-from apel.times import DAY_S, day_of
 from tests.servers.base import free_port
 
 TODAY = date(2025, 6, 1)
@@ -32,18 +32,18 @@ class History:
         for number in numbers:
             ad = {"GlobalJobId": f"{self.name}#{number}.0#1", "ClusterId": number, "ProcId": 0}
             ad |= {"JobStartDate": at - 5, "EnteredCurrentStatus": at, "RemoteWallClockTime": 5.0}
-            self.ads.append(classads.library().ClassAd(ad | more))
+            self.ads.append(expressions.library().ClassAd(ad | more))
 
     def history(self, constraint, names, most, stop):
         if self.frozen:
             raise Unavailable("no answer")
         found = []
         for ad in self.ads[::-1][: self.limit]:
-            if len(found) == most or (stop and classads.expression(stop).eval(ad) is True):
+            if len(found) == most or (stop and expressions.expression(stop).eval(ad) is True):
                 break
-            if classads.expression(constraint).eval(ad) is True:
+            if expressions.expression(constraint).eval(ad) is True:
                 kept = {name: ad[name] for name in names or ad if name in ad}
-                found.append(repr(classads.library().ClassAd(kept)))
+                found.append(repr(expressions.library().ClassAd(kept)))
         self.longest = max(self.longest, len(found))
         return found
 

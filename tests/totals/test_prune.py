@@ -6,7 +6,7 @@ import pytest
 
 from apel.db import layout
 from apel.db.schema import metadata
-from apel.times import DAY_S, month_of
+from apel.model.times import DAY_S, month_of
 from tests.records import APRIL, ad, blah, pbs
 from tests.site import Site
 from tests.unloader.model import ApelCentre, by_vo

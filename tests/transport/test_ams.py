@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import ConfigError, Unavailable
 from apel.messages.kinds import KINDS
 from apel.messages.read import read
 from apel.messages.records import Sync
 from apel.messages.write import write
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import ConfigError, Unavailable
 from apel.transport.base import Parcel
 from apel.transport.connect import probe, receiver, sender
 from apel.transport.signing import Signer

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import pytest
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import Unavailable
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import Unavailable
 from apel.transport.base import Parcel
 from apel.transport.connect import probe, receiver, sender
 from tests.servers.base import free_port

@@ -8,8 +8,8 @@ import pytest
 from dirq.queue import Queue
 from dirq.QueueSimple import QueueSimple
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import BadMessage, Unavailable
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import BadMessage, Unavailable
 from apel.transport import folders, gatherer, ssm
 from apel.transport.base import MAX_PARCEL_BYTES, Parcel
 from apel.transport.connect import probe, receiver, sender

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from apel.endpoint import Address, Endpoint
-from apel.errors import BadMessage, ConfigError, Unavailable
+from apel.model.endpoint import Address, Endpoint
+from apel.model.errors import BadMessage, ConfigError, Unavailable
 from apel.transport.base import MAX_PARCEL_BYTES, Parcel
 from apel.transport.signing import Signer, expiry_warning
 from apel.transport.verifying import Opened, Verifier

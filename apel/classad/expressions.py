@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from apel.ads import forked
-from apel.errors import BadRecord, ConfigError
-from apel.text import encode
+from apel.classad import forked
+from apel.model.errors import BadRecord, ConfigError
+from apel.model.text import encode
 
 Value = bool | int | float | str | None
 Attributes = tuple[tuple[str, str], ...]  # names with their expressions, in new ClassAd syntax

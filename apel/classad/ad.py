@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterable
 
-from apel.ads import classads
-from apel.ads.classads import STRING, Attributes, Value
-from apel.errors import BadRecord
-from apel.text import decode, encode
+from apel.classad import expressions
+from apel.classad.expressions import STRING, Attributes, Value
+from apel.model.errors import BadRecord
+from apel.model.text import decode, encode
 
 MAX_REFERENCES = 10_000  # `A = B + B; B = C + C; ...` doubles the work with each line
 MAX_ESCAPES = 100_000  # each takes over 100 bytes while a string is being read
@@ -69,7 +69,7 @@ class Ad:
         return ""
 
     def evaluate(self, expression: str) -> Value:
-        return classads.evaluate(expression, self.reach(classads.words(expression)))
+        return expressions.evaluate(expression, self.reach(expressions.words(expression)))
 
     def reach(self, names: Iterable[str]) -> Attributes:
         """These attributes, and all that they refer to."""
@@ -82,7 +82,7 @@ class Ad:
                 raise BadRecord("an expression refers to too many others")
             if name in self.texts and name not in path:
                 found[name] = self.texts[name]
-                waiting += [(word, (*path, name)) for word in classads.words(found[name])]
+                waiting += [(word, (*path, name)) for word in expressions.words(found[name])]
         return tuple(sorted(found.items()))
 
 

@@ -12,7 +12,7 @@ import signal
 from collections.abc import Callable
 from typing import BinaryIO, TypeVar
 
-from apel.errors import BadRecord, Unavailable
+from apel.model.errors import BadRecord, Unavailable
 
 T = TypeVar("T")
 

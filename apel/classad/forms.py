@@ -7,10 +7,10 @@ from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any, ClassVar
 
-from apel.ads.ad import Ad, quote
-from apel.ads.classads import STRING
-from apel.errors import BadRecord
-from apel.text import encode, storable
+from apel.classad.ad import Ad, quote
+from apel.classad.expressions import STRING
+from apel.model.errors import BadRecord
+from apel.model.text import encode, storable
 
 MAX_DEPTH = 50
 

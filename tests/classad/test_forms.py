@@ -2,10 +2,10 @@
 
 import pytest
 
-from apel.ads import classads
-from apel.ads.forms import Bracketed, Json, Lines, Xml, bracketed
-from apel.errors import BadRecord
-from apel.text import decode
+from apel.classad import expressions
+from apel.classad.forms import Bracketed, Json, Lines, Xml, bracketed
+from apel.model.errors import BadRecord
+from apel.model.text import decode
 from tests.paths import RECORDED
 
 CONDOR = RECORDED / "htcondor"
@@ -26,12 +26,12 @@ def ads(kind, text, wanted=()):
 @pytest.mark.parametrize("job", ["10.0", "11.0", "13.0"])
 @pytest.mark.parametrize(("kind", "name"), OUTPUTS)
 def test_every_attribute_is_what_classad2_reads(kind, name, job):
-    library = classads.library()
+    library = expressions.library()
     right = library.parseOne((CONDOR / f"per-job/history.{job}").read_text(), library.Parser.Old)
     text = (CONDOR / "tool-output" / name).read_text()
     (ad,) = [ad for ad in ads(kind, text) if ad.text("globaljobid") == right["GlobalJobId"]]
     assert {name: ad.value(name.lower()) for name in right} == {
-        name: pytest.approx(classads.plain(right.eval(name))) for name in right
+        name: pytest.approx(expressions.plain(right.eval(name))) for name in right
     }
 
 

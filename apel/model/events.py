@@ -5,7 +5,7 @@ Missing text is "", and a missing measurement is None. Times are Unix seconds.
 
 from typing import NamedTuple
 
-from apel.errors import BadRecord
+from apel.model.errors import BadRecord
 
 REQUEUED = "requeued"
 

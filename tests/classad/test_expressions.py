@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apel.ads import classads
-from apel.ads.ad import Ad, quote, unquote
-from apel.errors import BadRecord
+from apel.classad import expressions
+from apel.classad.ad import Ad, quote, unquote
+from apel.model.errors import BadRecord
 
 LITERALS = [
     *("0", "42", "-7", "7.0", "-0.5", "2.179100000000000E+04", "1e3", "TRUE", "false"),
@@ -16,12 +16,12 @@ LITERALS = [
 
 @pytest.mark.parametrize("text", LITERALS)
 def test_literals_agree_with_classad2(text):
-    assert Ad({"a": text}).value("a") == classads.evaluate(text, ())
+    assert Ad({"a": text}).value("a") == expressions.evaluate(text, ())
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0")))
 def test_quoted_text_comes_back(text):
-    assert unquote(quote(text)) == classads.evaluate(quote(text), ()) == text
+    assert unquote(quote(text)) == expressions.evaluate(quote(text), ()) == text
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_an_expression_that_would_crash_or_hang_is_refused(texts):
     ],
 )
 def test_known_functions_pass(text):
-    assert classads.check_steady(text) is None
+    assert expressions.check_steady(text) is None
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_known_functions_pass(text):
 )
 def test_unknown_and_unsteady_functions_are_refused(text, reason):
     with pytest.raises(BadRecord, match=reason):
-        classads.check_steady(text)
+        expressions.check_steady(text)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""The values and errors that the other packages pass around."""
