@@ -14,7 +14,7 @@ from apel.model.endpoint import Endpoint
 from apel.model.errors import Unavailable
 from apel.model.text import printable
 from apel.settings.model import Settings
-from apel.totals.enact import refresh
+from apel.totals.apply import refresh
 from apel.transport import connect
 from apel.transport.base import Receiver
 from apel.transport.verifying import Verifier

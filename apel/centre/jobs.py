@@ -12,10 +12,10 @@ from typing import Any
 from sqlalchemy import Connection
 
 from apel.db import events, received
+from apel.db.audit import WITHDRAWN, Tally
 from apel.db.clusters import Cluster
 from apel.db.events import Stored
 from apel.db.interned import Interned
-from apel.db.proof import WITHDRAWN, Tally
 from apel.ingest import columns
 from apel.messages.records import Job
 from apel.messages.rules import INT32

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Engine
 
 from apel.centre.jobs import store_jobs
-from apel.db import bulk, clusters, events, layout, locks, memos, proof, received, rejects, schema
+from apel.db import audit, bulk, clusters, events, layout, locks, received, rejects, schema, state
 from apel.db.clusters import Cluster
 from apel.db.connect import transact
 from apel.db.interned import Interned
@@ -126,8 +126,8 @@ class Loader:
             clusters.change(conn, cluster_id, heard_at=now)
             if family == "jobs":
                 counts = store_jobs(conn, self._interned, cluster, records, message_id, revision)
-                source_id = proof.source_id(conn, "", RECEIVED, now, False, 0)
-                proof.add_counts(conn, source_id, cluster_id, counts)
+                source_id = audit.source_id(conn, "", RECEIVED, now, False, 0)
+                audit.add_counts(conn, source_id, cluster_id, counts)
             else:
                 _store_monthly(conn, cluster, family, records, revision, now)
 
@@ -165,7 +165,7 @@ def _store_monthly(
     conn: Connection, cluster: Cluster, family: str, records: Sequence[Any], revision: int, now: int
 ) -> None:
     """Summaries or sync records. Of two with one key, the later counts, as at an APEL centre."""
-    forgotten = memos.get(conn, memos.FORGOTTEN_BEFORE, 0)
+    forgotten = state.get(conn, state.FORGOTTEN_BEFORE, 0)
     common = {"cluster_id": cluster.id, "revision": revision, "updated_at": now}
     rows = [
         _row(family, record) | common | {"digest": bulk.digest(family, *centre_key(record))}

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
+from apel.admin.verdicts import Verdict, fault
 from apel.cli.exits import leave, status_of
 from apel.cli.options import config_option, db_option, find_settings, format_option
 from apel.model.errors import ConfigError
 from apel.model.text import counted, printable
-from apel.setup.verdicts import Verdict, fault
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 _FIELDS = ("level", "subject", "text", "mend")
@@ -42,7 +42,7 @@ def command(config: Path | None, db: str | None, format: str) -> None:
 
 
 def _verdicts(config: Path | None, db: str | None) -> Iterator[Verdict]:
-    from apel.setup.check import check
+    from apel.admin.check import check
 
     try:
         settings = find_settings(config, db, ("send", "receive"))

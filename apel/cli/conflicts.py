@@ -9,8 +9,9 @@ from apel.cli.exits import say
 from apel.cli.options import existing_database, format_option, with_settings
 from apel.db import rejects, schema
 from apel.db.connect import transact
+from apel.health import audit
 from apel.model.text import counted
-from apel.reports import proof, tables
+from apel.reports import tables
 from apel.settings.model import Settings
 
 
@@ -29,4 +30,4 @@ def command(settings: Settings, discard: bool, format: str) -> None:
             say(f"discarded {counted(count, 'conflict')}")
         else:
             with engine.connect() as conn:
-                tables.write(proof.conflicts(conn), proof.CONFLICT_COLUMNS, format, sys.stdout)
+                tables.write(audit.conflicts(conn), audit.CONFLICT_COLUMNS, format, sys.stdout)

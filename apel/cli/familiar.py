@@ -27,7 +27,7 @@ from apel.switching import relay, specs, translate
 from apel.switching.cfg import FOLDER, Cfg, required_location
 from apel.switching.history import NEW_IDS, spelt, tasks_would_leave_again, was_imported
 from apel.switching.interval import days_again
-from apel.totals.enact import refresh
+from apel.totals.apply import refresh
 from apel.transport import folders, ssm
 from apel.transport.signing import expiry_warning
 

@@ -8,7 +8,7 @@ from apel.cli import filters
 from apel.cli.options import current_totals, format_option, with_settings
 from apel.db.queries import Selection
 from apel.model.text import printable
-from apel.policy.rating import Rate
+from apel.policy.normalisation import Rate
 from apel.reports import tables
 from apel.reports.hosts import COLUMNS, buckets
 from apel.reports.usage import hours

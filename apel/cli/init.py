@@ -10,6 +10,9 @@ from typing import Any
 
 import click
 
+from apel.admin import discover
+from apel.admin.discover import Found
+from apel.admin.draft import Answers, draft, save
 from apel.cli.exits import say
 from apel.cli.options import DEFAULT_FILES, NAME, Converted, db_option
 from apel.db.connect import database_url
@@ -18,9 +21,6 @@ from apel.model.errors import ConfigError
 from apel.model.text import printable
 from apel.settings.links import redirected
 from apel.settings.section import checked_name
-from apel.setup import discover
-from apel.setup.discover import Found
-from apel.setup.draft import Answers, draft, save
 
 _SYSTEM_DATABASE = Path("/var/lib/apel/apel.db")
 _GRID_SECURITY = {"certificate": "hostcert.pem", "key": "hostkey.pem", "capath": "certificates"}

@@ -21,7 +21,7 @@ from apel.reports.tables import FORMATS
 from apel.settings.load import load
 from apel.settings.model import Settings
 from apel.settings.section import checked_name, parse_date
-from apel.totals.enact import refresh
+from apel.totals.apply import refresh
 
 DEFAULT_FILES = (Path("apel.cfg"), Path("/etc/apel/apel.cfg"))
 

@@ -22,10 +22,11 @@ from apel.cli.options import (
     with_settings,
 )
 from apel.db.queries import Selection
+from apel.health import audit
 from apel.ingest.reading import Request
 from apel.model.errors import ConfigError
 from apel.parsers.gridengine import TICKS
-from apel.reports import proof, tables, usage
+from apel.reports import tables, usage
 from apel.settings.model import Settings, Source
 from apel.settings.sources import parse_timezone, parse_type
 
@@ -104,7 +105,7 @@ def command(
             with engine.connect() as conn:
                 shown = {
                     "usage": usage.usage(conn, ("month", "vo"), Selection()),
-                    "rejects": list(proof.set_aside(conn)),
+                    "rejects": list(audit.set_aside(conn)),
                 }
     if format == "json":
         click.echo(json.dumps(reading.counts(outcome) | shown))

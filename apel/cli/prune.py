@@ -11,7 +11,7 @@ from apel.model.errors import ConfigError
 from apel.model.text import counted
 from apel.model.times import DAY_S, add_months, month_of, month_text, parse_month
 from apel.settings.model import Settings
-from apel.totals.enact import refresh
+from apel.totals.apply import refresh
 from apel.totals.prune import Plan, plan, prune
 
 

@@ -10,13 +10,13 @@ import click
 from sqlalchemy import Engine
 
 from apel.cli.exits import NEEDS_ATTENTION, say, status_of
-from apel.db.proof import OUTCOMES, WITHDRAWN
+from apel.db.audit import OUTCOMES, WITHDRAWN
 from apel.ingest.outcome import Outcome
 from apel.ingest.reading import Request
 from apel.ingest.run import ingest
 from apel.model.text import counted
 from apel.settings.model import Settings, Source
-from apel.totals.enact import refresh, settle
+from apel.totals.apply import refresh, settle
 
 _STEPS = 1000
 

@@ -20,13 +20,14 @@ from apel.cli.options import (
 )
 from apel.db import received, rejects, schema
 from apel.db.connect import transact
+from apel.health import audit
+from apel.health.audit import MESSAGE_MARK
 from apel.ingest.retry import retry
 from apel.model.errors import ConfigError
 from apel.model.text import counted
-from apel.reports import proof, tables
-from apel.reports.proof import MESSAGE_MARK
+from apel.reports import tables
 from apel.settings.model import Settings
-from apel.totals.enact import refresh
+from apel.totals.apply import refresh
 from apel.transport.verifying import Verifier
 
 
@@ -83,8 +84,8 @@ def _show(engine: Engine, records: list[int], messages: list[int], format: str) 
         for row in received.refusals(conn, messages, bodies=True) if messages else ():
             click.echo(row.body, nl=False)
         if not (records or messages):
-            columns = proof.REJECT_COLUMNS[:5] if format == "table" else proof.REJECT_COLUMNS
-            tables.write(proof.set_aside(conn), columns, format, sys.stdout)
+            columns = audit.REJECT_COLUMNS[:5] if format == "table" else audit.REJECT_COLUMNS
+            tables.write(audit.set_aside(conn), columns, format, sys.stdout)
 
 
 def _retry(

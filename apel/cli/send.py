@@ -15,7 +15,7 @@ from apel.model.text import counted
 from apel.model.times import month_text
 from apel.settings.links import redirected
 from apel.settings.model import Settings
-from apel.totals.enact import UNAPPLIED, proposed, settle
+from apel.totals.apply import UNAPPLIED, proposed, settle
 from apel.transport.signing import expiry_warning
 from apel.unloader.fill import Filled
 from apel.unloader.send import Sent, preview, send

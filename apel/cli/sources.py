@@ -6,10 +6,11 @@ from functools import partial
 import click
 
 from apel.cli.options import NAME, existing_database, format_option, with_settings
+from apel.db.audit import OUTCOMES, WITHDRAWN, retire_source
 from apel.db.connect import transact
-from apel.db.proof import OUTCOMES, WITHDRAWN, retire_source
+from apel.health import audit
 from apel.model.errors import ConfigError
-from apel.reports import proof, tables
+from apel.reports import tables
 from apel.settings.model import Settings
 
 
@@ -33,11 +34,11 @@ def command(settings: Settings, unmatched: bool, retire: str | None, format: str
             return
         with engine.connect() as conn:
             if unmatched:
-                tables.write(proof.unmatched(conn), proof.UNMATCHED_COLUMNS, format, sys.stdout)
+                tables.write(audit.unmatched(conn), audit.UNMATCHED_COLUMNS, format, sys.stdout)
                 return
-            rows = list(proof.sources(conn))
+            rows = list(audit.sources(conn))
     if format == "json":
-        tables.write(rows, proof.SOURCE_COLUMNS, format, sys.stdout)
+        tables.write(rows, audit.SOURCE_COLUMNS, format, sys.stdout)
     elif format == "csv":
         flat = (
             row
@@ -48,7 +49,7 @@ def command(settings: Settings, unmatched: bool, retire: str | None, format: str
             }
             for row in rows
         )
-        tables.write(flat, proof.SOURCE_COLUMNS, format, sys.stdout)
+        tables.write(flat, audit.SOURCE_COLUMNS, format, sys.stdout)
     else:
         # Without it, `stored` would say that there are more jobs than there are.
         withdrawn = [WITHDRAWN] if any(row[WITHDRAWN] for row in rows) else []

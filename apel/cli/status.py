@@ -10,11 +10,11 @@ import click
 
 from apel.cli.options import config_option, db_option, find_settings, format_option
 from apel.db.migrate import database
+from apel.health.findings import Finding, Level
+from apel.health.status import STAGES, Status, status
 from apel.model.errors import ApelError
 from apel.model.text import printable
 from apel.reports import tables
-from apel.reports.findings import Finding, Level
-from apel.reports.status import STAGES, Status, status
 
 _MONTHS_SHOWN = 12
 
@@ -45,7 +45,7 @@ def command(config: Path | None, db: str | None, format: str) -> None:
     except (ApelError, OSError) as error:
         found = Status([], [Finding(Level.UNKNOWN, "apel", str(error))], {}, [])
     if format == "prometheus":
-        from apel.reports.metrics import metrics
+        from apel.health.metrics import metrics
 
         click.echo(metrics(found), nl=False)
     elif format == "json":

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select, update
 
-from apel.db import bulk, memos
+from apel.db import bulk, state
 from apel.db.schema import clusters
 from apel.model.errors import Unavailable
 from apel.model.times import DAY_S, first_day
@@ -57,7 +57,7 @@ def ensure(conn: Connection, name: str, site: str, type: str, remote: bool = Fal
     """The site and the type count only if the cluster is new."""
     while not (cluster := named(conn, name, remote)):
         new = {"name": name, "remote": remote, "site": site, "type": type, "formats": ""}
-        new |= {"cutover": 0, "sealed_before": memos.get(conn, memos.SEALED_BEFORE, 0)}
+        new |= {"cutover": 0, "sealed_before": state.get(conn, state.SEALED_BEFORE, 0)}
         conn.execute(bulk.upsert(conn, clusters).on_conflict_do_nothing(), new)
     return cluster
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
-from apel.db import bulk, memos
+from apel.db import bulk, state
 from apel.db.schema import identities, nodes
 from apel.model.events import Identity, Node
 from apel.model.text import storable
@@ -25,7 +25,7 @@ class Interned:
         self._open = False
 
     def begin(self, conn: Connection) -> None:
-        generation = memos.get(conn, memos.GENERATION, 0)
+        generation = state.get(conn, state.GENERATION, 0)
         rolled_back = self._open
         if (
             rolled_back
@@ -61,7 +61,7 @@ class Interned:
 
 
 def spoil_caches(conn: Connection) -> None:
-    memos.put(conn, memos.GENERATION, memos.get(conn, memos.GENERATION, 0) + 1)
+    state.put(conn, state.GENERATION, state.get(conn, state.GENERATION, 0) + 1)
 
 
 def identities_by_id(conn: Connection, ids: Iterable[int]) -> dict[int, Identity]:

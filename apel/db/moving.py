@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 from sqlalchemy import ColumnElement, Connection, Table, Text, cast, delete, exists, select, update
 
-from apel.db import proof, schema
-from apel.db.proof import Tally
+from apel.db import audit, schema
+from apel.db.audit import Tally
 from apel.model.times import DAY_S, month_of
 
 
@@ -28,7 +28,7 @@ def move(conn: Connection, old: int, new: int) -> None:
         conn.execute(update(table).where(table.c.cluster_id == old).values(values))
     for row in conn.execute(select(schema.tallies).where(schema.tallies.c.cluster_id == old)).all():
         count = Counter({Tally(row.outcome, row.reason, row.month): row._mapping["count"]})
-        proof.add_counts(conn, row.source_id, new, count)
+        audit.add_counts(conn, row.source_id, new, count)
     for table in (schema.tallies, schema.monthly_totals):
         conn.execute(delete(table).where(table.c.cluster_id == old))
     conn.execute(delete(schema.clusters).where(schema.clusters.c.id == old))
@@ -50,7 +50,7 @@ def _count_withdrawn(conn: Connection, old: int, new: int) -> None:
     )
     counts: defaultdict[int, Counter[Tally]] = defaultdict(Counter)
     for source_id, ended, part in conn.execute(query.execution_options(yield_per=10_000)):
-        tally = Tally(proof.WITHDRAWN, proof.PART if part else "", month_of(ended // DAY_S))
+        tally = Tally(audit.WITHDRAWN, audit.PART if part else "", month_of(ended // DAY_S))
         counts[source_id][tally] += 1
     for source_id, count in counts.items():
-        proof.add_counts(conn, source_id, new, count)
+        audit.add_counts(conn, source_id, new, count)

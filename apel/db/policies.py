@@ -10,7 +10,7 @@ from apel.db.schema import bucket_rates, buckets, identities, nodes, owners, pol
 from apel.model.events import Identity, Node
 from apel.policy.attribution import Owner
 from apel.policy.model import Policy
-from apel.policy.rating import Bucket, Rate, Span
+from apel.policy.normalisation import Bucket, Rate, Span
 
 _PAGE = 20_000
 

@@ -33,7 +33,7 @@ from apel.db.schema import (
 from apel.db.totals import GIVEN, RATED_EVENTS, SUMS, summed
 from apel.model.times import DAY_S, days_of, month_of
 from apel.policy.attribution import Owner
-from apel.policy.rating import Rate
+from apel.policy.normalisation import Rate
 
 LAST_DAY = 2_500_000
 

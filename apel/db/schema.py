@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 from apel.model.events import Identity, Node
 from apel.policy.attribution import Owner
-from apel.policy.rating import Rate
+from apel.policy.normalisation import Rate
 
 REVISION = "0001"  # the newest migration
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, exists, or_, select
 
-from apel.db import bulk, memos
+from apel.db import bulk, state
 from apel.db.schema import clusters, events, identities, logs, submissions
 from apel.model.times import DAY_S
 
@@ -34,9 +34,9 @@ def insert(conn: Connection, columns: bulk.Columns) -> None:
 
 def expire(conn: Connection, today: int) -> None:
     """This reads every line, so it runs once a day."""
-    if any_kept(conn) and memos.get(conn, "BLAH lines expired on") != today:
+    if any_kept(conn) and state.get(conn, "BLAH lines expired on") != today:
         conn.execute(delete(submissions).where(submissions.c.read_day < today - KEPT_DAYS))
-        memos.put(conn, "BLAH lines expired on", today)
+        state.put(conn, "BLAH lines expired on", today)
 
 
 def unmatched(conn: Connection) -> Iterator[Row[Any]]:

@@ -36,7 +36,7 @@ from apel.db.schema import (
 )
 from apel.messages.records import Summary
 from apel.model.times import DAY_S, days_of
-from apel.policy.rating import Rate
+from apel.policy.normalisation import Rate
 
 KEY = ("owner_id", "rate_id", "cores", "nodes")
 SUMS = ("jobs", "wall_ms", "cpu_ms", "gpu_ms")

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 from typing import Any
 
+from apel.db.audit import PART, Tally
 from apel.db.events import Stored
-from apel.db.proof import PART, Tally
 from apel.model.times import DAY_S, month_of
 
 Columns = dict[str, Sequence[Any]]

@@ -7,8 +7,8 @@ from operator import sub
 from sqlalchemy import Connection
 
 from apel.db import clusters, events, submissions
+from apel.db.audit import BLAH, Tally
 from apel.db.interned import Interned, identities_by_id
-from apel.db.proof import BLAH, Tally
 from apel.db.submissions import ANY_CLUSTER, EARLY_S, LATE_S, Line
 from apel.ingest.columns import Columns, without
 from apel.model.events import Identity

@@ -4,7 +4,7 @@ from functools import partial
 
 from sqlalchemy import Engine
 
-from apel.db import memos
+from apel.db import state
 from apel.db.connect import transact
 from apel.ingest.outcome import Outcome
 from apel.model.errors import Unavailable
@@ -18,7 +18,7 @@ def current(
     if source.qhost == "off":
         return {}
     with engine.connect() as conn:
-        kept = memos.get(conn, memos.multipliers_of(cluster_id))
+        kept = state.get(conn, state.multipliers_of(cluster_id))
     last = {host: (cpu, wall) for host, (cpu, wall) in (kept or {}).items()}
     try:
         # A host that has left the cluster may still have jobs in the log.
@@ -33,5 +33,5 @@ def current(
             outcome.warn(text)
         return last
     if kept is None or found != last:
-        transact(engine, partial(memos.put, name=memos.multipliers_of(cluster_id), value=found))
+        transact(engine, partial(state.put, name=state.multipliers_of(cluster_id), value=found))
     return found

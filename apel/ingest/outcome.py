@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from apel.db.proof import OUTCOMES, Tally
+from apel.db.audit import OUTCOMES, Tally
 from apel.model.errors import ApelError
 
 MOST_EXAMPLES = 3

@@ -9,10 +9,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, Row
 
-from apel.db import clusters, memos, proof, rejects, schema
+from apel.db import audit, clusters, rejects, schema, state
+from apel.db.audit import Tally
 from apel.db.connect import transact
 from apel.db.interned import Interned
-from apel.db.proof import Tally
 from apel.ingest import batch, store
 from apel.ingest.outcome import Outcome
 from apel.model.errors import ConfigError
@@ -44,7 +44,7 @@ def _retry(engine: Engine, interned: Interned, row: Row[Any], source: Source) ->
             return still
         head = decode(rejects.head_of(conn, row.log_id))
         seen = (
-            {} if source.qhost == "off" else memos.get(conn, memos.multipliers_of(cluster.id), {})
+            {} if source.qhost == "off" else state.get(conn, state.multipliers_of(cluster.id), {})
         )
     options = replace(source.options, multipliers=seen)
     task = batch.Task(
@@ -64,7 +64,7 @@ def _retry(engine: Engine, interned: Interned, row: Row[Any], source: Source) ->
         interned.begin(conn)
         if not rejects.discard(conn, schema.rejects, [row.id]):
             return Outcome()  # another process got there first
-        proof.add_counts(conn, row.source_id, cluster.id, Counter({Tally("rejected"): -1}))
+        audit.add_counts(conn, row.source_id, cluster.id, Counter({Tally("rejected"): -1}))
         return store.store(
             conn, interned, row.source_id, locked, parsed, [row.log_id], int(time.time())
         )

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine
 
-from apel.db import logs, memos, proof, submissions
+from apel.db import audit, logs, state, submissions
 from apel.db.connect import transact
 from apel.ingest.outcome import Outcome
 from apel.ingest.reading import Reading, Request
@@ -38,7 +38,7 @@ def ingest(engine: Engine, sources: Iterable[Source], request: Request) -> Outco
 def _enrol(conn: Connection, source: Source, follows_site: bool) -> int:
     watched_s = 0 if source.name == COMMAND_LINE else round(source.quiet_after_days * DAY_S)
     host, now = socket.gethostname(), int(time.time())
-    return proof.source_id(conn, host, source.name, now, follows_site, watched_s)
+    return audit.source_id(conn, host, source.name, now, follows_site, watched_s)
 
 
 def _ingest(engine: Engine, source: Source, request: Request) -> Outcome:
@@ -60,7 +60,7 @@ def _ingest(engine: Engine, source: Source, request: Request) -> Outcome:
         now = int(time.time())
         logs.forget_files(conn, source_id, [path for path in unlisted if not os.path.lexists(path)])
         problem = storable(str(outcome.problems[0])) if outcome.problems else ""
-        proof.change_source(conn, source_id, last_run=now, problem=problem)
+        audit.change_source(conn, source_id, last_run=now, problem=problem)
         submissions.expire(conn, now // DAY_S)
 
     transact(engine, finish)
@@ -115,7 +115,7 @@ def _ask(
 ) -> None:
     name = f"live positions of source {source_id}"
     with engine.connect() as conn:
-        positions = memos.get(conn, name, {})
+        positions = state.get(conn, name, {})
     problems = reading.outcome.problems
     failed = set()
     for fetched in _fetch(source, live, {} if reading.request.replace else dict(positions), folder):
@@ -131,7 +131,7 @@ def _ask(
             problems.append(BadRecord(f"{fetched.origin}: {fetched.gap}"))
         if fetched.resume and fetched.origin not in failed:
             positions[fetched.origin] = fetched.resume
-            transact(engine, partial(memos.put, name=name, value=positions))
+            transact(engine, partial(state.put, name=name, value=positions))
 
 
 def _fetch(

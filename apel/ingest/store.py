@@ -6,10 +6,10 @@ from itertools import groupby
 
 from sqlalchemy import Connection, Engine
 
-from apel.db import bulk, clusters, events, layout, locks, proof, rejects, schema
+from apel.db import audit, bulk, clusters, events, layout, locks, rejects, schema
+from apel.db.audit import WITHDRAWN, Tally
 from apel.db.clusters import Cluster
 from apel.db.interned import Interned
-from apel.db.proof import WITHDRAWN, Tally
 from apel.ingest import columns, join, repeats, reread
 from apel.ingest.batch import Batch
 from apel.ingest.columns import Columns, looked_up
@@ -87,9 +87,9 @@ def store(
     if batch.submissions:
         lines = with_ids(batch.submissions)
         outcome.counts.update(join.store_lines(conn, interned, cluster.id, lines, now))
-    proof.add_counts(conn, source_id, cluster.id, outcome.counts)
+    audit.add_counts(conn, source_id, cluster.id, outcome.counts)
     if outcome.total("stored"):
-        proof.change_source(conn, source_id, last_job_at=now)
+        audit.change_source(conn, source_id, last_job_at=now)
     return outcome
 
 

@@ -8,7 +8,7 @@ from itertools import combinations, product
 from string import printable
 
 from apel.policy.model import Dated
-from apel.policy.rating import is_pattern, precedence
+from apel.policy.normalisation import is_pattern, precedence
 
 _TOKEN = re.compile(r"\[!?\]?[^\]]*\]|.", re.DOTALL)
 

@@ -1,1 +1,1 @@
-"""What is stored, as rows, and those rows as tables, CSV, JSON, HTML and metrics."""
+"""What is stored, as rows, and those rows as tables, CSV, JSON and HTML."""

@@ -12,7 +12,7 @@ from apel.model.times import month_of, month_text
 from apel.policy.model import Policy
 from apel.reports.usage import hours, usage
 from apel.settings.model import Settings
-from apel.totals.enact import enact, proposed
+from apel.totals.apply import enact, proposed
 from apel.totals.summariser import summarise
 
 _KEYS = ("month", "site", "vo")

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from apel.db import queries
 from apel.db.queries import Selection
-from apel.policy.rating import Rate
+from apel.policy.normalisation import Rate
 
 COLUMNS = (*Rate._fields, "host_count", "jobs", "core_s", "cpu_s", "hosts")
 

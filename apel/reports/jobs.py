@@ -4,12 +4,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from apel.db import clusters, logs, memos, outbox, policies, received
+from apel.db import clusters, logs, outbox, policies, received, state
 from apel.db.interned import nodes_by_id
 from apel.messages.kinds import KINDS
 from apel.model.benchmarks import exact, normalising_factor
 from apel.model.times import DAY_S, month_of, month_text, time_text
-from apel.policy.rating import Rating
+from apel.policy.normalisation import Rating
 from apel.settings.model import Publishing
 from apel.totals.summaries import heading
 from apel.unloader.choice import is_wanted, why_held
@@ -84,7 +84,7 @@ def _rule(event: Any) -> str:
 
 
 def _departure(conn: Connection, event: Any, remote: bool) -> str:
-    last = memos.get(conn, memos.PUBLISHING)
+    last = state.get(conn, state.PUBLISHING)
     options = Publishing(**last["options"]) if last else Publishing()
     day = event.ended // DAY_S
     if remote and not options.forward_received:

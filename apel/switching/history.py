@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from sqlalchemy import Connection, Engine
 
-from apel.db import clusters, events, imported, layout, locks, memos, outbox, policies, proof
+from apel.db import audit, clusters, events, imported, layout, locks, outbox, policies, state
 from apel.db.clusters import Cluster
 from apel.db.connect import transact
 from apel.db.interned import Interned
@@ -28,7 +28,7 @@ from apel.model.fqan import membership
 from apel.model.times import DAY_S, add_months, first_day, month_of
 from apel.policy.attribution import Owner
 from apel.policy.model import Benchmark
-from apel.policy.rating import Rate
+from apel.policy.normalisation import Rate
 from apel.settings.model import Publishing
 from apel.switching import sent, specs
 from apel.switching.shortfall import Shortfall
@@ -59,7 +59,7 @@ class Imported:
 
 def was_imported(conn: Connection) -> bool:
     """Whether a client's history has been copied, even an empty one."""
-    return memos.get(conn, _MONTHS) is not None
+    return state.get(conn, _MONTHS) is not None
 
 
 def gives_new_ids(types: Iterable[str | None], options: Publishing) -> bool:
@@ -72,7 +72,7 @@ def tasks_would_leave_again(conn: Connection, options: Publishing) -> bool:
     days = outbox.unsent(conn)
     if not days or was_imported(conn):
         return False
-    switched = min((source.first_run for source in proof.all_sources(conn)), default=0)
+    switched = min((source.first_run for source in audit.all_sources(conn)), default=0)
     ends = range(min(days) * DAY_S, switched)
     return any(
         events.any_id_holds(conn, cluster.id, _TASK_MARKS[cluster.type], ends)
@@ -135,7 +135,7 @@ class _Copy:
         self.days: set[int] = set()
         self._conn, self._apel, self._progress = conn, apel, progress
         self._now, self._interned = int(time.time()), Interned()
-        self._source_id = proof.source_id(conn, socket.gethostname(), SOURCE, self._now, False, 0)
+        self._source_id = audit.source_id(conn, socket.gethostname(), SOURCE, self._now, False, 0)
         self._clusters: dict[tuple[str, str], Cluster] = {}
         for extent in extents:
             if (extent.site, extent.machine) not in self._clusters:
@@ -156,8 +156,8 @@ class _Copy:
         ends = range(max(cluster.cutover, cluster.unsealed_from), cutover)
         for day in imported.read_from_logs(conn, cluster.id, self._log(cluster), ends):
             events.withdraw(conn, day)
-            gone = Counter(columns.tally(proof.WITHDRAWN, event) for event in day)
-            proof.add_counts(conn, self._source_id, cluster.id, gone)
+            gone = Counter(columns.tally(audit.WITHDRAWN, event) for event in day)
+            audit.add_counts(conn, self._source_id, cluster.id, gone)
             self.done.counts["records from the logs replaced by APEL's"] += len(day)
         return cluster._replace(cutover=cutover)
 
@@ -197,7 +197,7 @@ class _Copy:
     def remainders(self, shortfall: Shortfall) -> None:
         """Only for months that are new here: of the others, the jobs were copied in time."""
         conn = self._conn
-        before = {tuple(each) for each in memos.get(conn, _MONTHS, [])}
+        before = {tuple(each) for each in state.get(conn, _MONTHS, [])}
         by_site = defaultdict(list)
         for summary in shortfall.remainders():
             if (summary.site, summary.month) not in before:
@@ -206,7 +206,7 @@ class _Copy:
         for site, found in by_site.items():
             _keep_sealed(conn, site, found)
         months = before | {(each.site, each.month) for each in shortfall.summaries}
-        memos.put(conn, _MONTHS, sorted(months))
+        state.put(conn, _MONTHS, sorted(months))
 
 
 def _keep_sealed(conn: Connection, site: str, found: Sequence[Summary]) -> None:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection
 
-from apel.db import memos, totals
+from apel.db import state, totals
 from apel.db.queries import LAST_DAY
 from apel.model.times import day_of, days_of
 from apel.settings.section import Section, parse_date
@@ -23,7 +23,7 @@ def days_again(conn: Connection, section: Section) -> range | None:
             raise section.error("gap_end is before gap_start")
     else:
         first, last = 0, LAST_DAY - 1
-    floor = memos.get(conn, memos.FORGOTTEN_BEFORE, 0)
+    floor = state.get(conn, state.FORGOTTEN_BEFORE, 0)
     months = (days_of(month) for _, month in totals.months(conn) if month >= floor)
     used = any(first <= days[-1] and days[0] <= last for days in months)
     return range(first, last + 1) if used else None

@@ -16,7 +16,7 @@ from apel.policy.model import FOREVER, Benchmark, Policy, Rule, differences
 from apel.settings.section import Section
 from apel.switching.cfg import Cfg, required
 from apel.switching.translate import NO_SUBMIT_HOST
-from apel.totals.enact import Proposal, enact
+from apel.totals.apply import Proposal, enact
 
 _NAMELESS = (
     f'SubmitHost != "{NO_SUBMIT_HOST}" && SubmitHost != Cluster '

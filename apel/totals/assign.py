@@ -7,7 +7,7 @@ from apel.db.clusters import Cluster
 from apel.model.events import Identity
 from apel.policy.attribution import Attribution, Owner, stated_owner
 from apel.policy.model import Policy
-from apel.policy.rating import Bucket, Rating, changed_spans
+from apel.policy.normalisation import Bucket, Rating, changed_spans
 
 
 def assign_owners(conn: Connection, policy: Policy, new_only: bool) -> set[int]:

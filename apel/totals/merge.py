@@ -9,7 +9,7 @@ from apel.db import policies, received, totals
 from apel.db.clusters import Cluster
 from apel.messages.safe import compared
 from apel.policy.attribution import Owner
-from apel.policy.rating import Rate
+from apel.policy.normalisation import Rate
 
 _STATED = ("submit_host", "dn", "vo", "vo_group", "vo_role", "infrastructure", "description")
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Engine
 
-from apel.db import clusters, interned, locks, memos, outbox, policies, queries, retention, totals
+from apel.db import clusters, interned, locks, outbox, policies, queries, retention, state, totals
 from apel.db.connect import transact
 from apel.db.queries import Selection
 from apel.model.times import first_day, month_of, month_text
@@ -20,7 +20,7 @@ class Plan(NamedTuple):
 
 
 def plan(conn: Connection, before: int, identities_before: int) -> Plan:
-    known, done = clusters.by_id(conn), memos.get(conn, memos.FORGOTTEN_BEFORE, 0)
+    known, done = clusters.by_id(conn), state.get(conn, state.FORGOTTEN_BEFORE, 0)
     jobs: Counter[int] = Counter()
     lacking, forgotten = set(), set()
     keys = "cluster_id", "month", "site"
@@ -72,7 +72,7 @@ def _seal(conn: Connection, before: int) -> list[int]:
     locks.summariser(conn)
     locks.all_clusters(conn)
     summarise(conn)
-    memos.put(conn, memos.SEALED_BEFORE, max(before, memos.get(conn, memos.SEALED_BEFORE, 0)))
+    state.put(conn, state.SEALED_BEFORE, max(before, state.get(conn, state.SEALED_BEFORE, 0)))
     for cluster in clusters.by_id(conn).values():
         clusters.change(conn, cluster.id, sealed_before=max(before, cluster.sealed_before))
     return sorted({month_of(day) for day in totals.days(conn, 0, first_day(before) - 1)})
@@ -81,8 +81,8 @@ def _seal(conn: Connection, before: int) -> list[int]:
 def _forget(conn: Connection, before: int) -> None:
     locks.summariser(conn)
     locks.all_clusters(conn)
-    done = memos.get(conn, memos.FORGOTTEN_BEFORE, 0)
-    memos.put(conn, memos.FORGOTTEN_BEFORE, max(before, done))
+    done = state.get(conn, state.FORGOTTEN_BEFORE, 0)
+    state.put(conn, state.FORGOTTEN_BEFORE, max(before, done))
     months = {(cluster, month) for cluster, month in totals.months(conn) if done <= month < before}
     blanks: dict[str, Any] = dict.fromkeys(retention.PERSONAL, "")
     for cluster_id, day in retention.days_with_people(conn, before):

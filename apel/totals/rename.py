@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection
 
-from apel.db import clusters, events, interned, locks, memos, moving, totals
+from apel.db import clusters, events, interned, locks, moving, state, totals
 from apel.model.errors import ConfigError
 from apel.model.times import days_of
 from apel.totals.summariser import summarise
@@ -25,8 +25,8 @@ def rename_cluster(conn: Connection, name: str, new_name: str) -> None:
     kept = {"sealed_before": old.sealed_before, "cutover": old.cutover}
     clusters.change(conn, new.id, site=new.site or old.site, formats=formats, **kept)
     if not existing:
-        memos.put(conn, memos.multipliers_of(new.id), memos.get(conn, memos.multipliers_of(old.id)))
-    memos.put(conn, memos.multipliers_of(old.id), None)
+        state.put(conn, state.multipliers_of(new.id), state.get(conn, state.multipliers_of(old.id)))
+    state.put(conn, state.multipliers_of(old.id), None)
     months = [month for cluster, month in totals.months(conn) if cluster == old.id]
     moving.move(conn, old.id, new.id)
     interned.spoil_caches(conn)

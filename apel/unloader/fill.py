@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from apel.db import clusters, memos, outbox, proof, totals
+from apel.db import audit, clusters, outbox, state, totals
 from apel.db.queries import LAST_DAY
 from apel.messages.kinds import KINDS
 from apel.model.errors import ConfigError
@@ -33,7 +33,7 @@ def partly_covered(conn: Connection, options: Publishing) -> dict[int, int]:
     """By cluster: its first month, unless that was imported or has been asked for."""
     if not options.covered_only:
         return {}
-    local, asked = clusters.local(conn), memos.get(conn, _ASKED, [])
+    local, asked = clusters.local(conn), state.get(conn, _ASKED, [])
     first = dict(sorted(totals.months(conn), reverse=True))
     return {
         cluster: month
@@ -57,15 +57,15 @@ def _state(conn: Connection, options: Publishing) -> Any:
 
 
 def is_needed(conn: Connection, options: Publishing) -> bool:
-    changed = memos.get(conn, memos.PUBLISHING) != _state(conn, options)
+    changed = state.get(conn, state.PUBLISHING) != _state(conn, options)
     return changed or totals.any_marks(conn) or bool(outbox.unsent(conn))
 
 
 def fill(conn: Connection, options: Publishing, again: range | None = None) -> Filled:
     """`again` are days to send even if the centre has them; summaries go for their whole months."""
     summarise(conn)
-    floor = max(options.first_month, memos.get(conn, memos.FORGOTTEN_BEFORE, 0))
-    sealed_before = memos.get(conn, memos.SEALED_BEFORE, 0)
+    floor = max(options.first_month, state.get(conn, state.FORGOTTEN_BEFORE, 0))
+    sealed_before = state.get(conn, state.SEALED_BEFORE, 0)
     asked = _asked(conn, again, floor) if again else set()
     known = clusters.by_id(conn) if options.forward_received else clusters.local(conn)
     days = asked | _changed_days(conn, options, list(known))
@@ -99,13 +99,13 @@ def _forwards_jobs(options: Publishing) -> bool:
 
 def adds_parts(conn: Connection, options: Publishing) -> bool:
     """Whether there is usage that is no job, and has to go into its job's record."""
-    return _by_jobs(options) and proof.has_stored(conn, proof.PART)
+    return _by_jobs(options) and audit.has_stored(conn, audit.PART)
 
 
 def _changed_days(conn: Connection, options: Publishing, cluster_ids: list[int]) -> set[int]:
     days = outbox.unsent(conn)
-    if memos.get(conn, memos.PUBLISHING) != (state := _state(conn, options)):
-        memos.put(conn, memos.PUBLISHING, state)
+    if state.get(conn, state.PUBLISHING) != (current := _state(conn, options)):
+        state.put(conn, state.PUBLISHING, current)
         return days | _days_with_anything(conn, range(LAST_DAY))
     if adds_parts(conn, options):
         return days.union(*(parts.days_of_their_jobs(conn, day, cluster_ids) for day in days))
@@ -132,7 +132,7 @@ def _asked(conn: Connection, again: range, floor: int) -> set[int]:
         raise ConfigError("there is no usage in that time; `apel report` shows the months")
     # A longer time is no request to replace a centre's full month with one covered in part.
     if (month := month_of(again[0])) == month_of(again[-1]):
-        memos.put(conn, _ASKED, sorted({*memos.get(conn, _ASKED, []), month}))
+        state.put(conn, _ASKED, sorted({*state.get(conn, _ASKED, []), month}))
     return days
 
 

@@ -16,7 +16,7 @@ from apel.model.endpoint import Endpoint
 from apel.model.errors import ApelError
 from apel.model.text import storable
 from apel.settings.model import Publishing, Settings
-from apel.totals.enact import UNAPPLIED, proposed, settle_in
+from apel.totals.apply import UNAPPLIED, proposed, settle_in
 from apel.unloader.fill import Filled, adds_parts, fill, is_needed
 
 

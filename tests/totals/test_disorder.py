@@ -13,7 +13,7 @@ from apel.ingest.run import ingest
 from apel.reports.correction import correct
 from apel.settings.load import load
 from apel.settings.model import Source
-from apel.totals.enact import refresh
+from apel.totals.apply import refresh
 from apel.unloader.send import send
 from tests.records import MARCH, blah, pbs
 from tests.site import Site

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Engine
 
-from apel.db import clusters, events, locks, outbox, policies, proof, totals
+from apel.db import audit, clusters, events, locks, outbox, policies, totals
 from apel.db.connect import transact
 from apel.model.text import storable
 from apel.model.times import month_of
@@ -51,7 +51,7 @@ def _sites(conn: Connection, settings: Settings) -> dict[int, str]:
     by_source = {source.name: source.site or settings.site for source in settings.sources}
     by_name = {source.cluster or source.type: by_source[source.name] for source in settings.sources}
     wanted = {number: settings.site for number, cluster in known.items() if not cluster.site}
-    for name, follows_site, number in proof.clusters_fed(conn, socket.gethostname()):
+    for name, follows_site, number in audit.clusters_fed(conn, socket.gethostname()):
         if name in by_source or (name == COMMAND_LINE and follows_site):
             wanted[number] = by_source.get(name, settings.site)
     wanted |= {each.id: by_name[each.name] for each in known.values() if each.name in by_name}

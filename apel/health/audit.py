@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from apel.db import proof, received, rejects, schema, submissions
-from apel.db.proof import OUTCOMES, WITHDRAWN
+from apel.db import audit, received, rejects, schema, submissions
+from apel.db.audit import OUTCOMES, WITHDRAWN
 from apel.model.text import decode, storable
 from apel.model.times import time_text
 
@@ -27,9 +27,9 @@ _SHOWN_BYTES = 2000
 
 def sources(conn: Connection) -> Iterator[dict[str, Any]]:
     by_source = defaultdict(list)
-    for count in proof.all_counts(conn):
+    for count in audit.all_counts(conn):
         by_source[count.source_id].append(count)
-    for source in proof.all_sources(conn):
+    for source in audit.all_sources(conn):
         totals: Counter[str] = Counter()
         skipped: Counter[str] = Counter()
         for count in by_source[source.id]:

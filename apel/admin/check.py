@@ -7,16 +7,16 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, func, select
 
+from apel.admin.links import check_link
+from apel.admin.sources import check_source
+from apel.admin.verdicts import Verdict, exposure, fault, warning
 from apel.db import connect, migrate, policies
 from apel.model.errors import ApelError, ConfigError, Unavailable
 from apel.policy.model import Policy
 from apel.settings.load import read_sections
 from apel.settings.model import Settings
 from apel.settings.section import Section
-from apel.setup.links import check_link
-from apel.setup.sources import check_source
-from apel.setup.verdicts import Verdict, exposure, fault, warning
-from apel.totals.enact import UNAPPLIED, proposed
+from apel.totals.apply import UNAPPLIED, proposed
 
 
 def check(settings: Settings) -> Iterator[Verdict]:

@@ -9,9 +9,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from apel.admin import discover
 from apel.cli import cli
 from apel.settings.load import load
-from apel.setup import discover
 from tests.records import ad, blah, gridengine, pbs
 
 FLAGS = "--site", "SITE-A", "--benchmark", "hepscore23=12.5", "--to", "spool:out"

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from apel.centre import compare
-from apel.db import clusters, memos, outbox, proof
+from apel.db import audit, clusters, outbox, state
 from apel.db.queries import Selection
 from apel.model.errors import ApelError
 from apel.model.text import counted
 from apel.model.times import DAY_S, first_day, month_text, time_text
 from apel.settings.model import Publishing, Settings
 from apel.sources import files
-from apel.totals.enact import UNAPPLIED, proposed
+from apel.totals.apply import UNAPPLIED, proposed
 from apel.transport.signing import expiry_warning
 from apel.unloader.choice import is_wanted
 from apel.unloader.fill import partly_covered, partly_covered_text
@@ -59,7 +59,7 @@ def findings(
 
 def _sources(conn: Connection, settings: Settings, now: int) -> Iterator[Finding]:
     here = socket.gethostname()
-    watched = {(row.host, row.name): row for row in proof.all_sources(conn) if row.quiet_after_s}
+    watched = {(row.host, row.name): row for row in audit.all_sources(conn) if row.quiet_after_s}
     missing = set()
     for source in settings.sources:
         if (here, source.name) not in watched:
@@ -143,7 +143,7 @@ def _certificates(settings: Settings) -> Iterator[Finding]:
 def _sites(conn: Connection, settings: Settings, now: int) -> Iterator[Finding]:
     for site in compare.quiet_sites(conn, now, settings.sites_quiet_after_days):
         yield Finding(Level.WARNING, "quiet_site", compare.quiet_text(site))
-    sealed = memos.get(conn, memos.SEALED_BEFORE, 197001)
+    sealed = state.get(conn, state.SEALED_BEFORE, 197001)
     rows = compare.compare(conn, Selection().days[first_day(sealed) :])
     if differing := sorted(
         {row["site"] for row in rows if row["state"] not in (compare.AGREES, compare.NO_COUNT)}

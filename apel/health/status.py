@@ -7,11 +7,11 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from apel.db import outbox, proof, queries, rejects, schema
-from apel.db.proof import OUTCOMES, WITHDRAWN
+from apel.db import audit, outbox, queries, rejects, schema
+from apel.db.audit import OUTCOMES, WITHDRAWN
 from apel.db.queries import Selection
+from apel.health.findings import Finding, Level, findings
 from apel.model.times import month_text
-from apel.reports.findings import Finding, Level, findings
 from apel.settings.model import Settings
 
 STAGES = ("read", "duplicate", "skipped", "stored", "attributed", "benchmarked", "sent")
@@ -44,13 +44,13 @@ def status(conn: Connection, settings: Settings) -> Status:
     found = sorted(
         findings(conn, settings, usage, counts, int(time.time())), key=lambda each: -each.level
     )
-    return Status(_months(conn, usage), found, counts, proof.all_sources(conn))
+    return Status(_months(conn, usage), found, counts, audit.all_sources(conn))
 
 
 def _months(conn: Connection, usage: Any) -> list[dict[str, Any]]:
     months: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    for count in proof.all_counts(conn):
-        if count.month and count.reason != proof.PART:
+    for count in audit.all_counts(conn):
+        if count.month and count.reason != audit.PART:
             stages = months[count.month]
             stages["read"] += count.records if count.outcome in OUTCOMES else 0
             if count.outcome != "stored":

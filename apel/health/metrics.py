@@ -4,8 +4,8 @@ from collections import Counter
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from apel.reports.findings import Level
-from apel.reports.status import STAGES, Status
+from apel.health.findings import Level
+from apel.health.status import STAGES, Status
 
 
 def metrics(status: Status) -> str:

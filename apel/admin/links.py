@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from apel.admin.verdicts import Verdict, exposure, fault, warning
 from apel.model.endpoint import Endpoint
 from apel.model.errors import ApelError, Unavailable
-from apel.setup.verdicts import Verdict, exposure, fault, warning
 from apel.transport.connect import probe
 from apel.transport.credentials import load_valid_certificate
 from apel.transport.signing import Signer, expiry_warning

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from apel.admin.discover import Found
 from apel.model.errors import ConfigError
 from apel.settings.load import from_sections
-from apel.setup.discover import Found
 
 _ABOUT = {
     "gridengine": "Hosts' multipliers come from qhost. If there are none, add: qhost = off",
