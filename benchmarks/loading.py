@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from apel.parsers.htcondor import ATTRIBUTES
+from apel.parsers.formats.htcondor import ATTRIBUTES
 from benchmarks.bench import Bench, Figure, Site, at_most
 
 MILLION = 1_000_000

@@ -13,7 +13,7 @@ COMMANDS = (
     "sources", "rejects", "conflicts", "outbox", "receive", "sync", "pool", "import", "prune",
     "rename-cluster", "upgrade",
 )  # fmt: skip
-_MODULES = {"import": "import_apel", "rename-cluster": "rename_cluster"}
+_MODULES = {"import": "apel.legacy.import_command", "rename-cluster": "apel.cli.rename_cluster"}
 
 
 class _Commands(click.Group):
@@ -28,7 +28,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(
-            f"apel.cli.{_MODULES.get(cmd_name, cmd_name)}"
+            _MODULES.get(cmd_name, f"apel.cli.{cmd_name}")
         ).command
         gc.freeze()  # what was imported stays, so the collector need not look through it
         return command

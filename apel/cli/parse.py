@@ -25,7 +25,7 @@ from apel.db.queries import Selection
 from apel.health import audit
 from apel.ingest.reading import Request
 from apel.model.errors import ConfigError
-from apel.parsers.gridengine import TICKS
+from apel.parsers.formats.gridengine import TICKS
 from apel.reports import tables, usage
 from apel.settings.model import Settings, Source
 from apel.settings.sources import parse_timezone, parse_type

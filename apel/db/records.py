@@ -1,5 +1,5 @@
 """Where programs written for APEL look for EventRecord."""
 
-from apel.event_record import EventRecord
+from apel.legacy.event_record import EventRecord
 
 __all__ = ["EventRecord"]

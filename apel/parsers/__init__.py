@@ -1,9 +1,13 @@
 """Records in, events out. What is named here is offered to other programs."""
 
+from typing import TYPE_CHECKING, Any
+
 from apel.model.errors import BadRecord
 from apel.model.events import Event, Identity, Node
 from apel.parsers.base import Parser
-from apel.parsers.familiar import HTCondorParser, PBSParser, SGEParser
+
+if TYPE_CHECKING:
+    from apel.legacy.parsers import HTCondorParser, PBSParser, SGEParser
 
 __all__ = [
     "BadRecord",
@@ -15,3 +19,12 @@ __all__ = [
     "Parser",
     "SGEParser",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """APEL's classes build on this package, so they cannot be imported before it is."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from apel.legacy import parsers
+
+    return getattr(parsers, name)

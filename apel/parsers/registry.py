@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import cache
 
 from apel.model.errors import ConfigError
-from apel.parsers import blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
 from apel.parsers.base import Parser
+from apel.parsers.formats import blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
 
 ENTRY_POINTS = "apel.parsers"
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from apel.classad import expressions
 from apel.classad.ad import quote, unquote
-from apel.event_record import description
 from apel.model.events import Identity
 from apel.model.fqan import Membership, membership
 from apel.policy.model import Policy, Rule
@@ -125,6 +124,11 @@ class Attribution:
             for name, value in values.items()
             if value not in ("", None)
         }
+
+
+def description(batch_type: str) -> str:
+    """What APEL calls a batch system in InfrastructureDescription."""
+    return "APEL-CREAM-" + ("SGE" if batch_type == "gridengine" else batch_type.upper())
 
 
 def _submit_host(identity: Identity, cluster: str) -> str:

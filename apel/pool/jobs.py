@@ -10,7 +10,7 @@ from apel.classad.expressions import is_true
 from apel.model.errors import BadRecord
 from apel.model.events import Identity
 from apel.model.text import storable
-from apel.parsers.htcondor import NO_WORKER, job_cores, job_identity
+from apel.parsers.formats.htcondor import NO_WORKER, job_cores, job_identity
 from apel.pool.expressions import at_time
 from apel.pool.pairs import Texts
 from apel.pool.question import Question

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from apel.classad import expressions
 from apel.parsers import registry
 from apel.parsers.base import Options
-from apel.parsers.gridengine import TICKS
+from apel.parsers.formats.gridengine import TICKS
 from apel.policy.attribution import NAMES
 from apel.settings.model import Source
 from apel.settings.section import Section, nearest, parse_date

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from apel.model.errors import Unavailable
-from apel.parsers.gridengine import multiplier
+from apel.parsers.formats.gridengine import multiplier
 
 MAX_BYTES = 256 * 2**20
 

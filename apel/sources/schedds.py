@@ -16,7 +16,7 @@ from apel.classad.forms import bracketed
 from apel.model.errors import Unavailable
 from apel.model.times import DAY_S, day_of, time_text
 from apel.parsers.base import Options
-from apel.parsers.htcondor import ATTRIBUTES
+from apel.parsers.formats.htcondor import ATTRIBUTES
 from apel.sources import daemons
 from apel.sources.daemons import Schedd
 from apel.sources.live import Fetched, Live

@@ -1,6 +1,6 @@
 """Which parser reads which sample."""
 
-from apel.parsers import blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
+from apel.parsers.formats import blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
 from tests.paths import RECORDED, ROOT, WRITTEN
 
 CONDOR = RECORDED / "htcondor"

@@ -62,7 +62,7 @@ def test_a_broken_package_is_named_and_stops_no_built_in_type(install, module, m
         registry.of_type("minibatch")
 
 
-def test_the_example_of_the_familiar_calls_prints_what_it_says():
+def test_the_example_of_the_legacy_calls_prints_what_it_says():
     program = block("SGEParser(")
     printed = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60)
     assert printed.splitlines() == re.findall(r"print\(.*# (.*)", program)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from apel.parsers.htcondor import HistoryAds
+from apel.parsers.formats.htcondor import HistoryAds
 from tests.parsers.reading import line_of, read, rows, usage
 from tests.parsers.samples import CONDOR
 from tests.paths import WRITTEN

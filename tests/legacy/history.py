@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
+from tests.legacy.installation import CE
 from tests.records import MARCH
-from tests.switching.installation import CE
 
 _KEY = (
     "Site, GlobalUserName, VO, VOGroup, VORole, SubmitHost, InfrastructureType, ServiceLevelType, "

@@ -4,15 +4,15 @@ import time
 from collections.abc import Mapping
 from typing import ClassVar
 
-from apel.event_record import EventRecord
+from apel.legacy.event_record import EventRecord
 from apel.model.errors import BadRecord, ConfigError
 from apel.model.events import MAX_AHEAD_S, Event, check_event
 from apel.parsers import registry
 from apel.parsers.base import Options
-from apel.parsers.gridengine import multiplier
+from apel.parsers.formats.gridengine import multiplier
 
 
-class _Familiar:
+class _Legacy:
     _type: ClassVar[str]
 
     def __init__(self, site: str, machine_name: str, mpi: bool) -> None:
@@ -43,7 +43,7 @@ class _Familiar:
         return EventRecord(event, self.site_name, self.machine_name, self._type, self._mpi)
 
 
-class SGEParser(_Familiar):
+class SGEParser(_Legacy):
     _type = "gridengine"
 
     def __init__(self, site: str, machine_name: str, mpi: bool) -> None:
@@ -65,11 +65,11 @@ class SGEParser(_Familiar):
         return Options(time_unit=self._time_unit, multipliers=pairs)
 
 
-class PBSParser(_Familiar):
+class PBSParser(_Legacy):
     _type = "pbs"
 
 
-class HTCondorParser(_Familiar):
+class HTCondorParser(_Legacy):
     """Takes a pipe-separated line, or the text of one ad."""
 
     _type = "htcondor"

@@ -4,11 +4,7 @@ from datetime import UTC, datetime
 
 from apel.model.benchmarks import scaled_s
 from apel.model.events import Event
-
-
-def description(batch_type: str) -> str:
-    """What APEL calls a batch system in InfrastructureDescription."""
-    return "APEL-CREAM-" + ("SGE" if batch_type == "gridengine" else batch_type.upper())
+from apel.policy.attribution import description
 
 
 class EventRecord:

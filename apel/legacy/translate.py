@@ -6,11 +6,11 @@ from glob import escape, glob
 from pathlib import Path
 from urllib.parse import quote
 
+from apel.legacy.cfg import Cfg, location, required, required_location
 from apel.settings.load import from_sections
 from apel.settings.model import Settings
 from apel.settings.section import Section
 from apel.settings.sources import parse_type
-from apel.switching.cfg import Cfg, location, required, required_location
 
 Sections = dict[str, dict[str, str]]
 

@@ -6,7 +6,8 @@ import time
 
 from click.testing import CliRunner
 
-from apel.cli import cli, familiar
+from apel.cli import cli
+from apel.legacy import commands
 from apel.messages.read import read
 from apel.transport import folders
 
@@ -58,7 +59,7 @@ class Installation:
 
     def run(self, program, name, *arguments, status=0):
         words = ["-c", self.path(name), *arguments]
-        return _invoke(getattr(familiar, program), words, status)
+        return _invoke(getattr(commands, program), words, status)
 
     def parse(self, status=0):
         return self.run("apelparser", "parser", status=status)

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.legacy.installation import Installation
 from tests.servers.mariadb import MariaDB
-from tests.switching.installation import Installation
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +16,7 @@ def mariadb():
 @pytest.fixture(autouse=True)
 def _alone(monkeypatch):
     """The commands run in this process, and must not ask this machine's Grid Engine."""
-    monkeypatch.setattr("apel.cli.familiar.prepare_process", lambda: None)
+    monkeypatch.setattr("apel.legacy.commands.prepare_process", lambda: None)
     monkeypatch.setattr("apel.sources.qhost.ask", lambda *_: {})
 
 

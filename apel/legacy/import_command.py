@@ -8,20 +8,20 @@ from pathlib import Path
 import click
 
 from apel.cli.exits import NEEDS_ATTENTION, leave, say
-from apel.cli.familiar import warn_of_edits
 from apel.cli.options import database, db_option
-from apel.db import mariadb, policies
+from apel.db import policies
+from apel.legacy import equivalent, mariadb, specs, translate
+from apel.legacy.cfg import FOLDER
+from apel.legacy.commands import warn_of_edits
+from apel.legacy.equivalent import Installation
+from apel.legacy.history import NEW_IDS, Imported, copy_client, gives_new_ids, spelt
+from apel.legacy.server import copy_server
+from apel.legacy.translate import Sections
 from apel.model.errors import ConfigError
 from apel.model.times import time_text
 from apel.policy.model import Benchmark, Policy
 from apel.settings.load import load
 from apel.settings.model import Settings
-from apel.switching import equivalent, specs, translate
-from apel.switching.cfg import FOLDER
-from apel.switching.equivalent import Installation
-from apel.switching.history import NEW_IDS, Imported, copy_client, gives_new_ids, spelt
-from apel.switching.server import copy_server
-from apel.switching.translate import Sections
 
 
 @click.command("import")

@@ -9,13 +9,13 @@ from operator import attrgetter
 from sqlalchemy import Connection
 
 from apel.db import locks, policies
-from apel.db.mariadb import Spec
+from apel.legacy.cfg import Cfg, required
+from apel.legacy.mariadb import Spec
+from apel.legacy.translate import NO_SUBMIT_HOST
 from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME
 from apel.model.times import DAY_S, date_of
 from apel.policy.model import FOREVER, Benchmark, Policy, Rule, differences
 from apel.settings.section import Section
-from apel.switching.cfg import Cfg, required
-from apel.switching.translate import NO_SUBMIT_HOST
 from apel.totals.apply import Proposal, enact
 
 _NAMELESS = (

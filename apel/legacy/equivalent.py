@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from apel.db.mariadb import Login
+from apel.legacy import translate
+from apel.legacy.cfg import Cfg
+from apel.legacy.mariadb import Login
+from apel.legacy.translate import Sections
 from apel.model.errors import ConfigError
 from apel.policy.model import Policy, as_sections
-from apel.switching import translate
-from apel.switching.cfg import Cfg
-from apel.switching.translate import Sections
 
 _NAMES = ("parser", "client", "sender", "db", "unloader", "loader", "receiver")
 _URL_PASSWORD = re.compile(r"(?<=//)([^/:@]*):.*@|(?<=[?&])password=[^&]*&?")

@@ -14,19 +14,19 @@ from apel.centre.consumer import consume
 from apel.cli import reading, send
 from apel.cli.exits import NEEDS_ATTENTION, leave, prepare_process, reported, say
 from apel.cli.options import DAYS, Decorator, database
-from apel.cli.service import daemon, inform, logged
 from apel.db import outbox
 from apel.db.connect import transact
 from apel.ingest.reading import Request
+from apel.legacy import relay, specs, translate
+from apel.legacy.cfg import FOLDER, Cfg, required_location
+from apel.legacy.history import NEW_IDS, spelt, tasks_would_leave_again, was_imported
+from apel.legacy.interval import days_again
+from apel.legacy.service import daemon, inform, logged
 from apel.model.endpoint import Endpoint
 from apel.model.text import counted
 from apel.model.times import DAY_S, date_of
 from apel.policy.model import Benchmark
 from apel.settings.model import Settings
-from apel.switching import relay, specs, translate
-from apel.switching.cfg import FOLDER, Cfg, required_location
-from apel.switching.history import NEW_IDS, spelt, tasks_would_leave_again, was_imported
-from apel.switching.interval import days_again
 from apel.totals.apply import refresh
 from apel.transport import folders, ssm
 from apel.transport.signing import expiry_warning
@@ -47,7 +47,7 @@ _db_option = _file("-d", "--db", default="db.cfg", help="The database's settings
 _foreground_option = click.option("--foreground", is_flag=True, help="Do not become a daemon.")
 
 
-def _familiar(default: str) -> Decorator:
+def _legacy(default: str) -> Decorator:
     """Make a program with APEL's -c, -l and -v. It is passed `cfg`, and returns exit statuses."""
 
     def decorate(command: Callable[..., list[int]]) -> click.Command:
@@ -77,7 +77,7 @@ def _settings(cfg: Cfg, db: Cfg, sections: translate.Sections) -> Settings:
     return translate.settings(db, translate.database(db), sections)
 
 
-@_familiar("parser.cfg")
+@_legacy("parser.cfg")
 def apelparser(cfg: Cfg) -> list[int]:
     """Read the batch system's and BLAH's logs, as `apel parse` does."""
     settings, statuses = _settings(cfg, cfg, translate.parser(cfg)), []
@@ -94,7 +94,7 @@ def apelparser(cfg: Cfg) -> list[int]:
     return statuses
 
 
-@_familiar("client.cfg")
+@_legacy("client.cfg")
 @_file("-s", "--ssm_config", default="sender.cfg", help="The settings for sending.")
 @click.option("--apply-specs", type=DAYS, help="Put edited specs into force, from this day on.")
 def apelclient(cfg: Cfg, ssm_config: Path, apply_specs: range | None) -> list[int]:
@@ -143,7 +143,7 @@ def _unload(cfg: Cfg, db: Cfg, engine: Engine, settings: Settings) -> list[int]:
     return statuses
 
 
-@_familiar("summariser.cfg")
+@_legacy("summariser.cfg")
 @_db_option
 def apelsummariser(cfg: Cfg, db: Path) -> list[int]:
     """Bring the summaries up to date. The other commands do that too."""
@@ -154,7 +154,7 @@ def apelsummariser(cfg: Cfg, db: Path) -> list[int]:
     return []
 
 
-@_familiar("unloader.cfg")
+@_legacy("unloader.cfg")
 @_db_option
 def apeldbunloader(cfg: Cfg, db: Path) -> list[int]:
     """Write what has changed into the outgoing queue, for `ssmsend`."""
@@ -164,7 +164,7 @@ def apeldbunloader(cfg: Cfg, db: Path) -> list[int]:
         return _unload(cfg, db_cfg, engine, settings)
 
 
-@_familiar("loader.cfg")
+@_legacy("loader.cfg")
 @_db_option
 @_foreground_option
 def apeldbloader(cfg: Cfg, db: Path, foreground: bool) -> list[int]:
@@ -181,7 +181,7 @@ def apeldbloader(cfg: Cfg, db: Path, foreground: bool) -> list[int]:
     return []
 
 
-@_familiar("sender.cfg")
+@_legacy("sender.cfg")
 def ssmsend(cfg: Cfg) -> list[int]:
     """Sign and send the outgoing queue's messages."""
     return _send(cfg, cfg)
@@ -201,7 +201,7 @@ def _send(cfg: Cfg, log_cfg: Cfg) -> list[int]:
     return []
 
 
-@_familiar("receiver.cfg")
+@_legacy("receiver.cfg")
 @_file("-d", "--dn_file", default="dns", help="The signers that are allowed.")
 @_foreground_option
 def ssmreceive(cfg: Cfg, dn_file: Path, foreground: bool) -> list[int]:

@@ -12,27 +12,26 @@ from typing import TypeVar
 
 from sqlalchemy import Connection, Engine
 
-from apel.db import audit, clusters, events, imported, layout, locks, outbox, policies, state
+from apel.db import audit, clusters, events, layout, locks, outbox, policies, state
 from apel.db.clusters import Cluster
 from apel.db.connect import transact
 from apel.db.interned import Interned
-from apel.db.mariadb import Extent, Snapshot
 from apel.db.submissions import ANY_CLUSTER, KEPT_DAYS
-from apel.event_record import description
 from apel.ingest import batch, columns, store
+from apel.legacy import imported, sent, specs
+from apel.legacy.mariadb import Extent, Snapshot
+from apel.legacy.shortfall import Shortfall
+from apel.legacy.translate import NO_SUBMIT_HOST
 from apel.messages.kinds import KINDS
 from apel.messages.records import Job, Summary
 from apel.messages.rules import INT32
 from apel.model.events import Event, Identity, Node
 from apel.model.fqan import membership
 from apel.model.times import DAY_S, add_months, first_day, month_of
-from apel.policy.attribution import Owner
+from apel.policy.attribution import Owner, description
 from apel.policy.model import Benchmark
 from apel.policy.normalisation import Rate
 from apel.settings.model import Publishing
-from apel.switching import sent, specs
-from apel.switching.shortfall import Shortfall
-from apel.switching.translate import NO_SUBMIT_HOST
 from apel.totals.summariser import summarise
 
 T = TypeVar("T")

@@ -3,10 +3,10 @@
 import pytest
 
 from apel.messages.records import Job, Summary
+from tests.legacy.history import GRID, SERVER, History, usage, when
+from tests.legacy.installation import CE, Installation
 from tests.records import APRIL, MARCH, at, blah, gridengine, pbs
 from tests.servers.base import free_port
-from tests.switching.history import GRID, SERVER, History, usage, when
-from tests.switching.installation import CE, Installation
 
 DAY = 86_400
 JANUARY, FEBRUARY = at("2026-01-10 12:00"), at("2026-02-10 12:00")

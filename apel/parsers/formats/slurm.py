@@ -9,7 +9,7 @@ from apel.model.errors import BadRecord
 from apel.model.events import Event
 from apel.model.text import decode
 from apel.parsers.base import Options, Outcome, Parser, identity_of, node_of
-from apel.parsers.slurm_table import HEADER, Row, duration_ms, table
+from apel.parsers.formats.slurm_table import HEADER, Row, duration_ms, table
 
 _NO_JOB = {
     **dict.fromkeys(("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"), "not ended yet"),

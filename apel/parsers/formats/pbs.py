@@ -5,7 +5,7 @@ import re
 from apel.model.errors import BadRecord
 from apel.model.events import REQUEUED
 from apel.parsers.base import Outcome, Parser, event_of, identity_of
-from apel.parsers.pbs_resources import allocation
+from apel.parsers.formats.pbs_resources import allocation
 
 MAX_QUOTED = 1_000
 

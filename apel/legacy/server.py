@@ -11,7 +11,10 @@ from sqlalchemy import Connection, Engine
 from apel.centre.load import MAX_SITES, Loader
 from apel.db import clusters, locks, totals
 from apel.db.connect import transact
-from apel.db.mariadb import Snapshot
+from apel.legacy import sent
+from apel.legacy.history import Imported, Progress, batches
+from apel.legacy.mariadb import Snapshot
+from apel.legacy.shortfall import Shortfall
 from apel.messages.kinds import KINDS
 from apel.messages.read import Message
 from apel.messages.records import Job, Summary
@@ -20,9 +23,6 @@ from apel.messages.safe import compared
 from apel.model.endpoint import Endpoint
 from apel.model.times import DAY_S, add_months, month_of
 from apel.settings.model import Publishing
-from apel.switching import sent
-from apel.switching.history import Imported, Progress, batches
-from apel.switching.shortfall import Shortfall
 from apel.totals.summariser import summarise
 from apel.transport.verifying import Opened, Verifier
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import click
 
 from apel.cli.exits import reported, say, transcript
+from apel.legacy.cfg import Cfg, location
 from apel.model.errors import Unavailable
-from apel.switching.cfg import Cfg, location
 
 _LEVELS = ("DEBUG", "INFO", "WARN", "WARNING", "ERROR", "CRITICAL")
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from apel.transport import folders
+from tests.legacy.installation import Installation
 from tests.records import APRIL, pbs
 from tests.servers.base import free_port, wait_for
 from tests.servers.pki import Authority
 from tests.site import Site
-from tests.switching.installation import Installation
 
 
 def link(port, authority, identity, path, destination):

@@ -6,14 +6,13 @@ from decimal import Decimal
 import pytest
 from click.testing import CliRunner
 
-from apel.cli import familiar
+from apel.legacy import commands, translate
+from apel.legacy.cfg import Cfg
 from apel.messages.records import Job, Summary, Sync
 from apel.settings.load import load
-from apel.switching import translate
-from apel.switching.cfg import Cfg
+from tests.legacy.installation import CE
 from tests.paths import RECORDED
 from tests.records import APRIL, at, blah, gridengine, pbs
-from tests.switching.installation import CE
 
 JOBS = b"APEL-individual-job-message: "
 
@@ -39,7 +38,7 @@ def logs(old):
     ],
 )
 def test_usual_flags_and_files(program, defaults):
-    command = getattr(familiar, program)
+    command = getattr(commands, program)
     shown = CliRunner().invoke(command, ["-h"]).output
     assert all(f"/etc/apel/{name}" in shown for name in defaults.split())
     assert "--log_config" in shown

@@ -1,1 +1,0 @@
-"""Take over from APEL and SSM: their settings files, their queues and their database."""
