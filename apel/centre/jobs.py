@@ -22,7 +22,7 @@ from apel.messages.rules import INT32
 from apel.model.events import Identity, Node
 from apel.model.text import all_storable, storable
 from apel.model.times import DAY_S, month_of
-from apel.policy.attribution import Owner, stated_identity
+from apel.policy.attribution import Attribution, stated_identity
 
 _WHO = (
     "submit_host", "cluster", "queue", "user", "dn", "vo", "vo_group", "vo_role", "infrastructure",
@@ -33,7 +33,7 @@ _WHO = (
 @lru_cache(maxsize=20_000)
 def _identity(fqan: str, *who: str) -> Identity:
     stated: dict[str, Any] = dict(zip(_WHO, map(storable, who), strict=True))
-    return stated_identity(Owner(**stated), fqan)
+    return stated_identity(Attribution(**stated), fqan)
 
 
 @lru_cache(maxsize=20_000)

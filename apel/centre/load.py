@@ -176,7 +176,7 @@ def _store_monthly(
         received.keep_newest(conn, schema.received_syncs, rows)
     else:
         kept = received.keep_newest(conn, schema.received_summaries, rows)
-        events.mark(conn, {(cluster.id, first_day(row["month"])) for row in kept})
+        events.note_dirty(conn, {(cluster.id, first_day(row["month"])) for row in kept})
 
 
 def _row(family: str, record: Any) -> dict[str, Any]:

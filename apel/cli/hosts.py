@@ -8,7 +8,7 @@ from apel.cli import filters
 from apel.cli.options import current_totals, format_option, with_settings
 from apel.db.queries import Selection
 from apel.model.text import printable
-from apel.policy.normalisation import Rate
+from apel.policy.normalisation import Normalisation
 from apel.reports import tables
 from apel.reports.hosts import COLUMNS, buckets
 from apel.reports.usage import hours
@@ -39,7 +39,10 @@ def command(settings: Settings, selection: Selection, format: str) -> None:
             row | {"core_hours": hours(row["core_s"]), "hosts": _some(row["hosts"])} for row in rows
         )
         tables.write(
-            shown, (*Rate._fields, "host_count", "jobs", "core_hours", "hosts"), format, sys.stdout
+            shown,
+            (*Normalisation._fields, "host_count", "jobs", "core_hours", "hosts"),
+            format,
+            sys.stdout,
         )
         if unrated := sorted(
             {host for row in rows if row["score"] is None for host in row["hosts"]}

@@ -11,7 +11,7 @@ from sqlalchemy import (
 )
 
 from apel.db import bulk
-from apel.db.schema import events, marks, spans
+from apel.db.schema import dirty_days, events, spans
 from apel.model.times import DAY_S
 
 
@@ -40,11 +40,11 @@ _KEY = Stored._fields[:5]
 
 
 def insert(conn: Connection, columns: bulk.Columns) -> None:
-    """Insert events of one cluster that are known to be new, and mark their days."""
+    """Insert events of one cluster that are known to be new, and note their days as dirty."""
     if columns["ended"]:
         bulk.insert(conn, events, columns)
         days = {ended // DAY_S for ended in columns["ended"]}
-        mark(conn, [(columns["cluster_id"][0], day) for day in days])
+        note_dirty(conn, [(columns["cluster_id"][0], day) for day in days])
 
 
 def as_columns(rows: Sequence[Stored]) -> bulk.Columns:
@@ -52,9 +52,9 @@ def as_columns(rows: Sequence[Stored]) -> bulk.Columns:
     return dict(zip(Stored._fields, columns, strict=True))
 
 
-def mark(conn: Connection, days: Collection[tuple[int, int]]) -> None:
-    """Tell the summariser of these clusters' days. Marks are only ever appended."""
-    bulk.insert_rows(conn, marks, ("cluster_id", "day"), days)
+def note_dirty(conn: Connection, days: Collection[tuple[int, int]]) -> None:
+    """Tell the summariser of these clusters' days. Rows are only ever appended."""
+    bulk.insert_rows(conn, dirty_days, ("cluster_id", "day"), days)
 
 
 def ending_at(conn: Connection, cluster_id: int, ends: Sequence[int]) -> list[Stored]:
@@ -128,13 +128,13 @@ def note_span(conn: Connection, log_id: int, lines: Sequence[int], ends: Sequenc
 
 def withdraw(conn: Connection, rows: Collection[Stored]) -> None:
     bulk.delete_rows(conn, events, _KEY, [row[:5] for row in rows])
-    mark(conn, {(row.cluster_id, row.ended // DAY_S) for row in rows})
+    note_dirty(conn, {(row.cluster_id, row.ended // DAY_S) for row in rows})
 
 
 def set_identities(conn: Connection, changes: Collection[tuple[Stored, int]]) -> None:
     rows = [(identity_id, *row[:5]) for row, identity_id in changes]
     bulk.update_rows(conn, events, ["identity_id"], _KEY, rows)
-    mark(conn, {(row.cluster_id, row.ended // DAY_S) for row, _ in changes})
+    note_dirty(conn, {(row.cluster_id, row.ended // DAY_S) for row, _ in changes})
 
 
 def _where(conn: Connection, *conditions: ColumnElement[bool]) -> list[Stored]:

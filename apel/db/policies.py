@@ -8,9 +8,9 @@ from sqlalchemy import Connection, Row, Table, insert, select
 from apel.db import bulk
 from apel.db.schema import bucket_rates, buckets, identities, nodes, owners, policies, rates
 from apel.model.events import Identity, Node
-from apel.policy.attribution import Owner
+from apel.policy.attribution import Attribution
 from apel.policy.model import Policy
-from apel.policy.normalisation import Bucket, Rate, Span
+from apel.policy.normalisation import Bucket, Normalisation, Span
 
 _PAGE = 20_000
 
@@ -47,17 +47,19 @@ def _pages(conn: Connection, table: Table, record: Any, unset: str | None) -> It
         after = rows[-1].id
 
 
-def owner_ids(conn: Connection, given: Sequence[Owner]) -> list[int]:
-    return bulk.intern(conn, owners, Owner._fields, given)
+def attribution_ids(conn: Connection, given: Sequence[Attribution]) -> list[int]:
+    return bulk.intern(conn, owners, Attribution._fields, given)
 
 
-def rate_ids(conn: Connection, given: Sequence[Rate]) -> list[int]:
-    return bulk.intern(conn, rates, Rate._fields, given)
+def normalisation_ids(conn: Connection, given: Sequence[Normalisation]) -> list[int]:
+    return bulk.intern(conn, rates, Normalisation._fields, given)
 
 
-def owners_by_id(conn: Connection, ids: Sequence[int]) -> dict[int, Owner]:
-    query = select(owners.c.id, *owners.c[Owner._fields]).where(bulk.among(conn, owners.c.id, ids))
-    return {row[0]: Owner(*row[1:]) for row in conn.execute(query)}
+def attributions_by_id(conn: Connection, ids: Sequence[int]) -> dict[int, Attribution]:
+    query = select(owners.c.id, *owners.c[Attribution._fields]).where(
+        bulk.among(conn, owners.c.id, ids)
+    )
+    return {row[0]: Attribution(*row[1:]) for row in conn.execute(query)}
 
 
 def bucket_ids(conn: Connection, given: set[Bucket]) -> dict[Bucket, int]:
@@ -68,7 +70,7 @@ def bucket_ids(conn: Connection, given: set[Bucket]) -> dict[Bucket, int]:
         bulk.insert(conn, buckets, {"digest": [digests[bucket] for bucket in new]})
         ids = bulk.ids_of(conn, buckets, digests.values())
         spans = [(ids[digests[bucket]], span) for bucket in new for span in bucket]
-        numbers = rate_ids(conn, [span.rate for _, span in spans])
+        numbers = normalisation_ids(conn, [span.rate for _, span in spans])
         rows = [
             (bucket, *span[:3], rate) for (bucket, span), rate in zip(spans, numbers, strict=True)
         ]
@@ -78,11 +80,13 @@ def bucket_ids(conn: Connection, given: set[Bucket]) -> dict[Bucket, int]:
 
 def bucket(conn: Connection, bucket_id: int) -> Bucket:
     query = (
-        select(*bucket_rates.c["scope", "since", "until"], *rates.c[Rate._fields])
+        select(*bucket_rates.c["scope", "since", "until"], *rates.c[Normalisation._fields])
         .join(rates, rates.c.id == bucket_rates.c.rate_id)
         .where(bucket_rates.c.bucket_id == bucket_id)
     )
-    return tuple(Span(row[0], row[1], row[2], Rate(*row[3:])) for row in conn.execute(query))
+    return tuple(
+        Span(row[0], row[1], row[2], Normalisation(*row[3:])) for row in conn.execute(query)
+    )
 
 
 def set_owners(conn: Connection, rows: Sequence[tuple[int, str, int]]) -> None:

@@ -32,8 +32,8 @@ from apel.db.schema import (
 )
 from apel.db.totals import GIVEN, RATED_EVENTS, SUMS, summed
 from apel.model.times import DAY_S, days_of, month_of
-from apel.policy.attribution import Owner
-from apel.policy.normalisation import Rate
+from apel.policy.attribution import Attribution
+from apel.policy.normalisation import Normalisation
 
 LAST_DAY = 2_500_000
 
@@ -51,7 +51,9 @@ class Selection:
 
 
 def _column(table: Any, key: str) -> ColumnElement[Any]:
-    source = owners if key in Owner._fields else rates if key in Rate._fields else table
+    source = (
+        owners if key in Attribution._fields else rates if key in Normalisation._fields else table
+    )
     return source.c[key]
 
 
@@ -66,7 +68,7 @@ def totals(conn: Connection, keys: Sequence[str], selection: Selection) -> list[
     daily = "day" in keys or not selection.is_whole_months
     table = daily_totals if daily else monthly_totals
     names = dict.fromkeys(
-        "day" if daily and key == "month" else key for key in (*keys, *Rate._fields)
+        "day" if daily and key == "month" else key for key in (*keys, *Normalisation._fields)
     )
     grouped = [_column(table, name) for name in names]
     first, last = selection.days[0], selection.days[-1]
@@ -119,8 +121,8 @@ def single_events(
         conn,
         selection,
         events,
-        *owners.c[Owner._fields],
-        *rates.c[Rate._fields],
+        *owners.c[Attribution._fields],
+        *rates.c[Normalisation._fields],
         *identities.c["fqan", "ce_fqan"],
         nodes.c.host,
     )
@@ -138,7 +140,7 @@ def single_events(
 
 def by_host(conn: Connection, selection: Selection) -> Sequence[Row[Any]]:
     """Usage for each host and rate. Totals do not keep hosts, so this reads the events."""
-    key = nodes.c.host, *rates.c[Rate._fields]
+    key = nodes.c.host, *rates.c[Normalisation._fields]
     query = _of_events(
         conn,
         selection,

@@ -20,8 +20,8 @@ from sqlalchemy import (
 )
 
 from apel.model.events import Identity, Node
-from apel.policy.attribution import Owner
-from apel.policy.normalisation import Rate
+from apel.policy.attribution import Attribution
+from apel.policy.normalisation import Normalisation
 
 REVISION = "0001"  # the newest migration
 
@@ -132,20 +132,20 @@ conflicts = _table(
     "wall_ms:big cpu_ms:big stored_wall_ms:big stored_cpu_ms:big",
     indexes="unique digest",
 )  # fmt: skip
-memos = _table("memos", "name", "name:str value:str")
+state = _table("memos", "name", "name:str value:str")
 
 # The policy, and the totals that it gives.
 
 policies = _table("policies", "id", "policy:str applied_at:big applied_by:str changes:str")
-owners = _table("owners", "id", "digest:str", _fields(Owner), indexes="unique digest")
-rates = _table("rates", "id", "digest:str", _fields(Rate), indexes="unique digest")
+owners = _table("owners", "id", "digest:str", _fields(Attribution), indexes="unique digest")
+rates = _table("rates", "id", "digest:str", _fields(Normalisation), indexes="unique digest")
 buckets = _table("buckets", "id", "digest:str", indexes="unique digest")
 bucket_rates = _table(
     "bucket_rates", "bucket_id scope since",
     "bucket_id:int scope:str since:int until:int rate_id:int",
     sqlite_with_rowid=False,
 )  # fmt: skip
-marks = _table("marks", "id", "cluster_id:int day:int")
+dirty_days = _table("marks", "id", "cluster_id:int day:int")
 
 _USAGE = "jobs:big wall_ms:big cpu_ms:big gpu_ms:float first_end:big? last_end:big?"
 daily_totals = _table(

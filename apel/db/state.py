@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from apel.db import bulk
-from apel.db.schema import memos
+from apel.db.schema import state
 
 PUBLISHING = "publishing"  # the settings that the last send used
 SEALED_BEFORE = "sealed before"  # a month
@@ -19,9 +19,9 @@ def multipliers_of(cluster_id: int) -> str:
 
 
 def get(conn: Connection, name: str, default: Any = None) -> Any:
-    text = conn.scalar(select(memos.c.value).where(memos.c.name == name))
+    text = conn.scalar(select(state.c.value).where(state.c.name == name))
     return default if text is None else json.loads(text)
 
 
 def put(conn: Connection, name: str, value: object) -> None:
-    bulk.put(conn, memos, [{"name": name, "value": json.dumps(value)}])
+    bulk.put(conn, state, [{"name": name, "value": json.dumps(value)}])

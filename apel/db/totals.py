@@ -25,9 +25,9 @@ from apel.db import bulk
 from apel.db.schema import (
     bucket_rates,
     daily_totals,
+    dirty_days,
     events,
     identities,
-    marks,
     monthly_totals,
     nodes,
     owners,
@@ -36,7 +36,7 @@ from apel.db.schema import (
 )
 from apel.messages.records import Summary
 from apel.model.times import DAY_S, days_of
-from apel.policy.normalisation import Rate
+from apel.policy.normalisation import Normalisation
 
 KEY = ("owner_id", "rate_id", "cores", "nodes")
 SUMS = ("jobs", "wall_ms", "cpu_ms", "gpu_ms")
@@ -66,15 +66,17 @@ def summed(column: ColumnElement[Any]) -> ColumnElement[float]:
     return func.sum(cast(column, Double))
 
 
-def any_marks(conn: Connection) -> bool:
-    return conn.scalar(select(marks.c.id).limit(1)) is not None
+def any_dirty_days(conn: Connection) -> bool:
+    return conn.scalar(select(dirty_days.c.id).limit(1)) is not None
 
 
-def take_marks(conn: Connection) -> set[tuple[int, int]]:
+def take_dirty_days(conn: Connection) -> set[tuple[int, int]]:
     """Only those that were seen are removed: a writer may commit more at any moment."""
-    rows = conn.execute(select(marks)).all()
+    rows = conn.execute(select(dirty_days)).all()
     if rows:
-        conn.execute(delete(marks).where(bulk.among(conn, marks.c.id, (row.id for row in rows))))
+        conn.execute(
+            delete(dirty_days).where(bulk.among(conn, dirty_days.c.id, (row.id for row in rows)))
+        )
     return {(row.cluster_id, row.day) for row in rows}
 
 
@@ -226,7 +228,7 @@ def usage(conn: Connection, month: int, cluster_ids: Iterable[int]) -> list[Any]
         *owners.c["site", "dn", "vo", "vo_group", "vo_role", "submit_host", "infrastructure"],
         *owners.c["description", "publish", "parallel", "cluster"],
         *totals["cluster_id", "cores", "nodes"],
-        *rates.c[Rate._fields],
+        *rates.c[Normalisation._fields],
     )
     query = (
         select(*key, *(summed(totals[name]).label(name) for name in (*SUMS, *GIVEN)))

@@ -28,9 +28,9 @@ from apel.messages.rules import INT32
 from apel.model.events import Event, Identity, Node
 from apel.model.fqan import membership
 from apel.model.times import DAY_S, add_months, first_day, month_of
-from apel.policy.attribution import Owner, description
+from apel.policy.attribution import Attribution, description
 from apel.policy.model import Benchmark
-from apel.policy.normalisation import Rate
+from apel.policy.normalisation import Normalisation
 from apel.settings.model import Publishing
 from apel.totals.summariser import summarise
 
@@ -214,7 +214,7 @@ def _keep_sealed(conn: Connection, site: str, found: Sequence[Summary]) -> None:
     after = max(add_months(max(each.month for each in found), 1), cluster.sealed_before)
     clusters.change(conn, cluster.id, sealed_before=after, cutover=first_day(after) * DAY_S)
     owners = [
-        Owner(
+        Attribution(
             site,
             cluster.name,
             each.submit_host or NO_SUBMIT_HOST,
@@ -226,15 +226,20 @@ def _keep_sealed(conn: Connection, site: str, found: Sequence[Summary]) -> None:
         )
         for each in found
     ]
-    rates = [Rate(each.benchmark, float(each.score or 0)) for each in found]
-    ids = zip(found, policies.owner_ids(conn, owners), policies.rate_ids(conn, rates), strict=True)
+    rates = [Normalisation(each.benchmark, float(each.score or 0)) for each in found]
+    ids = zip(
+        found,
+        policies.attribution_ids(conn, owners),
+        policies.normalisation_ids(conn, rates),
+        strict=True,
+    )
     rows = [
         (cluster.id, first_day(each.month), owner_id, rate_id, each.cores, each.nodes, each.jobs,
          each.wall_s * 1000, each.cpu_s * 1000, 0, each.first_end, each.last_end)
         for each, owner_id, rate_id in ids
     ]  # fmt: skip
     imported.add_totals(conn, rows)
-    events.mark(conn, {(cluster.id, first_day(each.month)) for each in found})
+    events.note_dirty(conn, {(cluster.id, first_day(each.month)) for each in found})
 
 
 def _event(job: Job) -> Event:

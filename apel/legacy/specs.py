@@ -16,7 +16,7 @@ from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME
 from apel.model.times import DAY_S, date_of
 from apel.policy.model import FOREVER, Benchmark, Policy, Rule, differences
 from apel.settings.section import Section
-from apel.totals.apply import Proposal, enact
+from apel.totals.apply import Proposal, apply
 
 _NAMELESS = (
     f'SubmitHost != "{NO_SUBMIT_HOST}" && SubmitHost != Cluster '
@@ -153,7 +153,7 @@ def _with(policy: Policy, benchmarks: Iterable[Benchmark]) -> Policy:
 def settle_specs(
     conn: Connection, *groups: Sequence[Benchmark], edits_from: int | None = None
 ) -> list[Benchmark]:
-    """Enact what is new in each group. Return the last group's edits, unless given their day."""
+    """Apply what is new in each group. Return the last group's edits, unless given their day."""
     locks.summariser(conn)
     before = policies.in_force(conn)
     policy = first_policy(groups[-1]) if before == Policy() else before
@@ -163,5 +163,5 @@ def settle_specs(
     if edits_from is not None:
         policy, waiting = amended(policy, waiting, edits_from), []
     if changes := differences(before, policy):
-        enact(conn, Proposal(policy, {}, changes))
+        apply(conn, Proposal(policy, {}, changes))
     return waiting

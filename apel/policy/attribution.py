@@ -18,7 +18,7 @@ NAMES = (
 _NO_RULE = Rule(name="", match="")
 
 
-class Owner(NamedTuple):
+class Attribution(NamedTuple):
     """Everything that totals can be grouped by, apart from time, size and speed."""
 
     site: str = ""
@@ -50,7 +50,7 @@ class _Token(NamedTuple):
     groups: str
 
 
-class Attribution:
+class Attributor:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._issuers = {rule.name: _issuers_named(rule) for rule in policy.rules}
@@ -65,7 +65,9 @@ class Attribution:
             if expressions.is_true(expressions.evaluate(rule.match, scope)):
                 yield rule
 
-    def owner(self, identity: Identity, cluster: str, site: str = "", type: str = "") -> Owner:
+    def attribution(
+        self, identity: Identity, cluster: str, site: str = "", type: str = ""
+    ) -> Attribution:
         rules = list(self._matches(identity, cluster))
         rule = rules[0] if rules else _NO_RULE
         token = self._token(identity)
@@ -78,7 +80,7 @@ class Attribution:
         if rule.vo and rule.vo != member.vo:
             member = Membership(rule.vo)
         role = rule.role if "=" in rule.role or not rule.role else f"Role={rule.role}"
-        return Owner(
+        return Attribution(
             site=rule.site or site,
             cluster=cluster,
             submit_host=rule.submit_host or _submit_host(identity, cluster),
@@ -143,10 +145,10 @@ def _issuers_named(rule: Rule) -> set[str]:
     return {name.strip() for text in strings for name in text.split(",")} - {""}
 
 
-def stated_identity(owner: Owner, fqan: str) -> Identity:
+def stated_identity(owner: Attribution, fqan: str) -> Identity:
     """At a centre the sender has decided. Its word is kept in place of a logged identity."""
     return Identity(fqan=fqan, attributes=json.dumps(owner._asdict()))
 
 
-def stated_owner(identity: Identity, site: str) -> Owner:
-    return Owner(**json.loads(identity.attributes))._replace(site=site)
+def stated_attribution(identity: Identity, site: str) -> Attribution:
+    return Attribution(**json.loads(identity.attributes))._replace(site=site)

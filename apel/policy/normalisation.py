@@ -15,7 +15,7 @@ from apel.policy.model import FOREVER, Benchmark, Dated, Multipliers, Policy
 D = TypeVar("D", bound=Dated)
 
 
-class Rate(NamedTuple):
+class Normalisation(NamedTuple):
     benchmark: str = ""
     score: float | None = None
     cpu_factor: float = 1.0
@@ -28,7 +28,7 @@ class Span(NamedTuple):
     scope: str
     since: int
     until: int
-    rate: Rate
+    rate: Normalisation
 
 
 # Hosts with equal spans share a bucket. A scope's spans cover every day.
@@ -53,7 +53,7 @@ class _Reach:
         )
 
 
-class Rating:
+class Normaliser:
     def __init__(self, policy: Policy) -> None:
         self._entries: tuple[Dated, ...] = (*policy.benchmarks, *policy.multipliers)
         self._reaches = [_Reach(entry) for entry in self._entries]
@@ -106,18 +106,20 @@ class Rating:
         return tuple(spans)
 
 
-def _rate(node: Node, benchmark: Benchmark | None, override: Multipliers | None) -> Rate:
+def _rate(node: Node, benchmark: Benchmark | None, override: Multipliers | None) -> Normalisation:
     # A host with a benchmark of its own is not scaled as well.
     if benchmark and benchmark.hosts:
-        return Rate(benchmark.type, benchmark.value)
+        return Normalisation(benchmark.type, benchmark.value)
     if scores := json.loads(node.scores or "{}"):
         preferred = (benchmark.type if benchmark else "", *BENCHMARKS, *scores)
         name = next(name for name in preferred if name in scores)
-        return Rate(name, scores[name])
+        return Normalisation(name, scores[name])
     cpu = (override and override.cpu) or node.cpu_factor
     wall = (override and override.wall) or node.wall_factor
     return (
-        Rate(benchmark.type, benchmark.value, cpu, wall) if benchmark else Rate("", None, cpu, wall)
+        Normalisation(benchmark.type, benchmark.value, cpu, wall)
+        if benchmark
+        else Normalisation("", None, cpu, wall)
     )
 
 

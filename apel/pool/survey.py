@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from apel.model.events import Identity
 from apel.model.text import storable
 from apel.model.times import time_text
-from apel.policy.attribution import Attribution
+from apel.policy.attribution import Attributor
 from apel.policy.model import Policy
 from apel.pool import clauses, jobs, matching, slots
 from apel.pool.jobs import Job
@@ -75,7 +75,7 @@ def survey(snapshot: Snapshot, question: Question, policy: Policy) -> Survey:
 
 
 def _vo_of(policy: Policy) -> jobs.VoOf:
-    owner = cache(Attribution(policy).owner)
+    owner = cache(Attributor(policy).owner)
 
     def vo_of(identity: Identity, source: Source) -> str:
         identity = identity._replace(submit_host=source.submit_host)

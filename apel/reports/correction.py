@@ -1,4 +1,4 @@
-"""Enact a proposal, and say what difference it made. A plan is this, rolled back."""
+"""Apply a proposal, and say what difference it made. A plan is this, rolled back."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from apel.model.times import month_of, month_text
 from apel.policy.model import Policy
 from apel.reports.usage import hours, usage
 from apel.settings.model import Settings
-from apel.totals.apply import enact, proposed
+from apel.totals.apply import apply, proposed
 from apel.totals.summariser import summarise
 
 _KEYS = ("month", "site", "vo")
@@ -46,7 +46,7 @@ def correct(conn: Connection, settings: Settings) -> Correction:
     local = clusters.local(conn)
     if proposal.changes:
         before = _usage(conn, list(local))
-        days = enact(conn, proposal)
+        days = apply(conn, proposal)
         correction.months = sorted({month_text(month_of(day)) for day in days})
         correction.usage = _differences(before, _usage(conn, list(local)))
         correction.sealed = sorted(

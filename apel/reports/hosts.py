@@ -7,16 +7,16 @@ from sqlalchemy import Connection
 
 from apel.db import queries
 from apel.db.queries import Selection
-from apel.policy.normalisation import Rate
+from apel.policy.normalisation import Normalisation
 
-COLUMNS = (*Rate._fields, "host_count", "jobs", "core_s", "cpu_s", "hosts")
+COLUMNS = (*Normalisation._fields, "host_count", "jobs", "core_s", "cpu_s", "hosts")
 
 
 def buckets(conn: Connection, selection: Selection) -> list[dict[str, Any]]:
     """Those with no benchmark come first. A host whose rate has changed is in several."""
     groups = defaultdict(list)
     for row in queries.by_host(conn, selection):
-        groups[Rate(row.benchmark, row.score, row.cpu_factor, row.wall_factor)].append(row)
+        groups[Normalisation(row.benchmark, row.score, row.cpu_factor, row.wall_factor)].append(row)
     return [
         rate._asdict()
         | {

@@ -9,7 +9,7 @@ from apel.db.interned import nodes_by_id
 from apel.messages.kinds import KINDS
 from apel.model.benchmarks import exact, normalising_factor
 from apel.model.times import DAY_S, month_of, month_text, time_text
-from apel.policy.normalisation import Rating
+from apel.policy.normalisation import Normaliser
 from apel.settings.model import Publishing
 from apel.totals.summaries import heading
 from apel.unloader.choice import is_wanted, why_held
@@ -67,7 +67,7 @@ def story(conn: Connection, event: Any) -> dict[str, str]:
         line = f", line {event.line}" if event.line else ""
         origin, rule = f"{path}{line}, by the source {source} on {host}", _rule(event)
         node = nodes_by_id(conn, [event.node_id])[event.node_id]
-        rated_by = Rating(policies.in_force(conn)).explain(
+        rated_by = Normaliser(policies.in_force(conn)).explain(
             node, event.cluster, event.submit_host, event.ended // DAY_S
         )
     return dict(zip(STORY, (origin, rule, rated_by, _departure(conn, event, remote)), strict=True))

@@ -39,7 +39,7 @@ class NoMatch(Unavailable):
 
 class File(NamedTuple):
     path: str
-    name: str  # as the proof shows it
+    name: str  # as the audit trail shows it
     signature: str  # changes whenever the content does
     size: int
     finished: bool  # whether a last record with no ending is complete

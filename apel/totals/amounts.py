@@ -17,7 +17,7 @@ class Amounts:
     rated: bool = True  # whether all of it has a benchmark
 
     def add(self, row: Any) -> None:
-        """The row has the fields of a Rate, and the sums of a monthly total."""
+        """The row has the fields of a Normalisation, and the sums of a monthly total."""
         wall = Decimal(row.wall_ms) * exact(row.wall_factor) / 1000
         cpu = Decimal(row.cpu_ms) * exact(row.cpu_factor) / 1000
         self.jobs += int(row.jobs)

@@ -62,13 +62,13 @@ def _sites(conn: Connection, settings: Settings) -> dict[int, str]:
     }
 
 
-def enact(conn: Connection, proposal: Proposal) -> set[int]:
+def apply(conn: Connection, proposal: Proposal) -> set[int]:
     """Return the days whose totals were rebuilt."""
     summarise(conn)
     policies.record(conn, proposal.policy, int(time.time()), _who(), proposal.changes)
     for cluster_id, site in proposal.sites.items():
         clusters.change(conn, cluster_id, site=site)
-    owners = assign.assign_owners(conn, proposal.policy, new_only=False)
+    owners = assign.assign_attributions(conn, proposal.policy, new_only=False)
     spans = assign.assign_buckets(conn, proposal.policy, new_only=False)
     local = clusters.local(conn)
     affected = {
@@ -76,7 +76,7 @@ def enact(conn: Connection, proposal: Proposal) -> set[int]:
         for cluster, day in totals.days_with(conn, owners, spans)
         if cluster in local and month_of(day) >= local[cluster].sealed_before
     }
-    events.mark(conn, affected)
+    events.note_dirty(conn, affected)
     summarise(conn)
     return {day for _, day in affected}
 
@@ -102,10 +102,10 @@ def _harmless(conn: Connection, settings: Settings) -> Proposal:
 
 
 def settle_in(conn: Connection, settings: Settings) -> None:
-    """Enact a first policy, and give a site to clusters that have none."""
+    """Apply a first policy, and give a site to clusters that have none."""
     locks.summariser(conn)
     if (proposal := _harmless(conn, settings)).changes:
-        enact(conn, proposal)
+        apply(conn, proposal)
 
 
 def settle(engine: Engine, settings: Settings) -> None:
@@ -119,6 +119,6 @@ def refresh(engine: Engine, settings: Settings) -> None:
     """Bring the totals up to date. If they are, nothing is written."""
     settle(engine, settings)
     with engine.connect() as conn:
-        needed = totals.any_marks(conn)
+        needed = totals.any_dirty_days(conn)
     if needed:
         transact(engine, summarise)

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from apel.db import policies, received, totals
 from apel.db.clusters import Cluster
 from apel.messages.safe import compared
-from apel.policy.attribution import Owner
-from apel.policy.normalisation import Rate
+from apel.policy.attribution import Attribution
+from apel.policy.normalisation import Normalisation
 
 _STATED = ("submit_host", "dn", "vo", "vo_group", "vo_role", "infrastructure", "description")
 
@@ -33,9 +33,13 @@ def rebuild_month(conn: Connection, cluster: Cluster, month: int, own: Iterable[
         for row in rows
         if (host := _host(row.submit_host)) not in read_here and forms[host] == row.family
     ]
-    stated = [Owner(cluster.site, **{name: getattr(row, name) for name in _STATED}) for row in rows]
-    owner_ids = policies.owner_ids(conn, stated)
-    rate_ids = policies.rate_ids(conn, [Rate(row.benchmark, row.score) for row in rows])
+    stated = [
+        Attribution(cluster.site, **{name: getattr(row, name) for name in _STATED}) for row in rows
+    ]
+    owner_ids = policies.attribution_ids(conn, stated)
+    rate_ids = policies.normalisation_ids(
+        conn, [Normalisation(row.benchmark, row.score) for row in rows]
+    )
     added = (
         (owner_id, rate_id, row.cores, row.nodes, row.jobs, row.wall_s * 1000, row.cpu_s * 1000, 0,
          row.first_end, row.last_end, row.normalised_wall_s, row.normalised_cpu_s)

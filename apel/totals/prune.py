@@ -86,8 +86,10 @@ def _forget(conn: Connection, before: int) -> None:
     months = {(cluster, month) for cluster, month in totals.months(conn) if done <= month < before}
     blanks: dict[str, Any] = dict.fromkeys(retention.PERSONAL, "")
     for cluster_id, day in retention.days_with_people(conn, before):
-        old = policies.owners_by_id(conn, retention.owners_in(conn, cluster_id, day))
-        nameless = policies.owner_ids(conn, [owner._replace(**blanks) for owner in old.values()])
+        old = policies.attributions_by_id(conn, retention.owners_in(conn, cluster_id, day))
+        nameless = policies.attribution_ids(
+            conn, [owner._replace(**blanks) for owner in old.values()]
+        )
         retention.replace_owners(conn, cluster_id, day, dict(zip(old, nameless, strict=True)))
         months.add((cluster_id, month_of(day)))
     retention.remove_personal_records(conn, before)

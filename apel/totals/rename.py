@@ -30,5 +30,5 @@ def rename_cluster(conn: Connection, name: str, new_name: str) -> None:
     months = [month for cluster, month in totals.months(conn) if cluster == old.id]
     moving.move(conn, old.id, new.id)
     interned.spoil_caches(conn)
-    events.mark(conn, [(new.id, day) for month in months for day in days_of(month)])
+    events.note_dirty(conn, [(new.id, day) for month in months for day in days_of(month)])
     summarise(conn)

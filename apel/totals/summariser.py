@@ -1,4 +1,4 @@
-"""Rebuild the totals of the days that writers have marked."""
+"""Rebuild the totals of the days that writers have noted as dirty."""
 
 import time
 from collections.abc import Iterable
@@ -14,22 +14,22 @@ _LOCAL = 0  # the summaries of all local clusters stand together
 
 
 def summarise(conn: Connection) -> None:
-    """Take the marks first. Whatever is committed after that leaves a mark for the next time."""
+    """Take the dirty days first. Whatever is committed after that is left for the next time."""
     locks.summariser(conn)
-    marked = totals.take_marks(conn)
-    if not marked:
+    dirty_days = totals.take_dirty_days(conn)
+    if not dirty_days:
         return
     policy = policies.in_force(conn)
-    assign.assign_owners(conn, policy, new_only=True)
+    assign.assign_attributions(conn, policy, new_only=True)
     assign.assign_buckets(conn, policy, new_only=True)
     known = clusters.by_id(conn)
-    marked = {(cluster, day) for cluster, day in marked if cluster in known}
+    dirty_days = {(cluster, day) for cluster, day in dirty_days if cluster in known}
     # A sealed day has no events to rebuild it from.
     totals.rebuild_days(
-        conn, [(c, day) for c, day in marked if month_of(day) >= known[c].sealed_before]
+        conn, [(c, day) for c, day in dirty_days if month_of(day) >= known[c].sealed_before]
     )
-    rebuild_months(conn, {(cluster, month_of(day)) for cluster, day in marked})
-    outbox.note_unsent(conn, {day for _, day in marked})
+    rebuild_months(conn, {(cluster, month_of(day)) for cluster, day in dirty_days})
+    outbox.note_unsent(conn, {day for _, day in dirty_days})
 
 
 def rebuild_months(conn: Connection, changed: Iterable[tuple[int, int]]) -> None:

@@ -58,7 +58,7 @@ def _state(conn: Connection, options: Publishing) -> Any:
 
 def is_needed(conn: Connection, options: Publishing) -> bool:
     changed = state.get(conn, state.PUBLISHING) != _state(conn, options)
-    return changed or totals.any_marks(conn) or bool(outbox.unsent(conn))
+    return changed or totals.any_dirty_days(conn) or bool(outbox.unsent(conn))
 
 
 def fill(conn: Connection, options: Publishing, again: range | None = None) -> Filled:

@@ -37,7 +37,7 @@ def of_jobs(conn: Connection, jobs: Sequence[Any]) -> dict[Key, list[Any]]:
     rated = {key(row): row for row in _with_rates(conn, sorted(job_of, key=key))}
     found = defaultdict(list)
     for part, job in job_of.items():
-        if key(part) in rated:  # one stored a moment ago has no rate yet, and has left a mark
+        if key(part) in rated:  # one stored a moment ago has no rate yet, and its day is dirty
             found[job].append(rated[key(part)])
     return found
 

@@ -4,7 +4,7 @@ import pytest
 
 from apel.classad import expressions
 from apel.model.events import Identity
-from apel.policy.attribution import Attribution
+from apel.policy.attribution import Attributor
 from apel.policy.model import Policy, Rule
 from tests.paths import WRITTEN
 from tests.records import ad, pbs
@@ -93,9 +93,9 @@ def test_blah_lines_with_no_certificate(lite):
     assert found["213"] == (None, "aurora", "Role=pilot")
 
 
-def owner(identity, *rules):
+def attribution(identity, *rules):
     policy = Policy(rules=tuple(Rule(name=str(n), **rule) for n, rule in enumerate(rules)))
-    return Attribution(policy).owner(identity, "batch", "SITE")
+    return Attributor(policy).attribution(identity, "batch", "SITE")
 
 
 def test_the_first_matching_rule_wins_and_sets_only_what_it_says():
