@@ -19,7 +19,7 @@ from apel.pool import matching
 from apel.pool.question import Question
 from apel.pool.snapshot import Snapshot, take
 from apel.pool.survey import survey
-from apel.settings.model import Source
+from apel.settings.sources import Source
 
 COLOURS = ("red", "orange", "yellow", "green", "blue", "indigo", "violet")
 JOBS, SLOTS = 3000, 10_010

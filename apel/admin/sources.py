@@ -11,7 +11,7 @@ from apel.admin.verdicts import Verdict, fault, warning
 from apel.ingest.resume import resume
 from apel.model.errors import ApelError, ConfigError, Unavailable
 from apel.model.text import counted, storable
-from apel.settings.model import Source
+from apel.settings.sources import Source
 from apel.sources import files, qhost
 from apel.sources.files import Content, File
 from apel.sources.live import Live

@@ -27,8 +27,8 @@ from apel.ingest.reading import Request
 from apel.model.errors import ConfigError
 from apel.parsers.formats.gridengine import TICKS
 from apel.reports import tables, usage
-from apel.settings.model import Settings, Source
-from apel.settings.sources import parse_timezone, parse_type
+from apel.settings.model import Settings
+from apel.settings.sources import Source, parse_timezone, parse_type
 
 
 @click.command("parse")

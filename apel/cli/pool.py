@@ -22,7 +22,8 @@ from apel.pool.question import ENTRY, JOB_KEYS, Question
 from apel.pool.snapshot import take
 from apel.pool.survey import Survey
 from apel.reports import tables
-from apel.settings.model import Settings, Source
+from apel.settings.model import Settings
+from apel.settings.sources import Source
 from apel.sources.live import Live
 
 _UNITS_S = {"": 1, "s": 1, "m": 60, "h": 3600, "d": DAY_S}

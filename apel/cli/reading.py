@@ -15,7 +15,8 @@ from apel.ingest.outcome import Outcome
 from apel.ingest.reading import Request
 from apel.ingest.run import ingest
 from apel.model.text import counted
-from apel.settings.model import Settings, Source
+from apel.settings.model import Settings
+from apel.settings.sources import Source
 from apel.totals.apply import refresh, settle
 
 _STEPS = 1000

@@ -13,7 +13,8 @@ from apel.db.queries import Selection
 from apel.model.errors import ApelError
 from apel.model.text import counted
 from apel.model.times import DAY_S, first_day, month_text, time_text
-from apel.settings.model import Publishing, Settings
+from apel.settings.links import Publishing
+from apel.settings.model import Settings
 from apel.sources import files
 from apel.totals.apply import UNAPPLIED, proposed
 from apel.transport.signing import expiry_warning

@@ -8,7 +8,7 @@ from apel.db import state
 from apel.db.connect import transact
 from apel.ingest.outcome import Outcome
 from apel.model.errors import Unavailable
-from apel.settings.model import Source
+from apel.settings.sources import Source
 from apel.sources import qhost
 
 

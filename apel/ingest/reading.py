@@ -23,7 +23,7 @@ from apel.model.errors import ApelError, ConfigError, Unavailable
 from apel.model.text import storable
 from apel.parsers.base import Options
 from apel.parsers.registry import format_name
-from apel.settings.model import Source
+from apel.settings.sources import Source
 from apel.sources.files import Content, File, unreadable
 from apel.sources.log import PIECE_BYTES, Log
 

@@ -18,7 +18,7 @@ from apel.ingest.outcome import Outcome
 from apel.model.errors import ConfigError
 from apel.model.text import decode
 from apel.parsers import registry
-from apel.settings.model import COMMAND_LINE, Source
+from apel.settings.sources import COMMAND_LINE, Source
 
 
 def retry(engine: Engine, sources: Sequence[Source], ids: Sequence[int]) -> Outcome:

@@ -21,7 +21,7 @@ from apel.ingest.reading import Reading, Request
 from apel.model.errors import BadRecord, Unavailable
 from apel.model.text import storable
 from apel.model.times import DAY_S
-from apel.settings.model import COMMAND_LINE, Source
+from apel.settings.sources import COMMAND_LINE, Source
 from apel.sources import files
 from apel.sources.files import File
 from apel.sources.live import Fetched, Live

@@ -31,7 +31,7 @@ from apel.model.times import DAY_S, add_months, first_day, month_of
 from apel.policy.attribution import Attribution, description
 from apel.policy.model import Benchmark
 from apel.policy.normalisation import Normalisation
-from apel.settings.model import Publishing
+from apel.settings.links import Publishing
 from apel.totals.summariser import summarise
 
 T = TypeVar("T")

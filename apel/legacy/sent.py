@@ -12,7 +12,7 @@ from apel.db import clusters, outbox, totals
 from apel.messages.kinds import KINDS, Kind
 from apel.messages.records import Record, Summary, Sync
 from apel.model.times import DAY_S
-from apel.settings.model import Publishing
+from apel.settings.links import Publishing
 from apel.totals.summaries import summaries
 from apel.unloader import jobs
 from apel.unloader.choice import is_wanted, why_held

@@ -22,7 +22,7 @@ from apel.messages.rules import INT32
 from apel.messages.safe import compared
 from apel.model.endpoint import Endpoint
 from apel.model.times import DAY_S, add_months, month_of
-from apel.settings.model import Publishing
+from apel.settings.links import Publishing
 from apel.totals.summariser import summarise
 from apel.transport.verifying import Opened, Verifier
 

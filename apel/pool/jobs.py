@@ -14,7 +14,7 @@ from apel.parsers.formats.htcondor import NO_WORKER, job_cores, job_identity
 from apel.pool.expressions import at_time
 from apel.pool.pairs import Texts
 from apel.pool.question import Question
-from apel.settings.model import Source
+from apel.settings.sources import Source
 
 _IDLE, _RUNNING = 1, 2
 IDLE_OR_RUNNING = f"JobStatus == {_IDLE} || JobStatus == {_RUNNING}"

@@ -17,7 +17,7 @@ from apel.pool import jobs, slots
 from apel.pool.expressions import reads
 from apel.pool.pairs import ANY, asked_of_others
 from apel.pool.question import Question
-from apel.settings.model import Source
+from apel.settings.sources import Source
 from apel.sources import daemons, files, schedds
 from apel.sources.daemons import Collector, Schedd
 

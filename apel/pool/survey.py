@@ -18,7 +18,7 @@ from apel.pool.pairs import JOB
 from apel.pool.question import Question
 from apel.pool.slots import UNKNOWN, Slot
 from apel.pool.snapshot import Snapshot
-from apel.settings.model import Source
+from apel.settings.sources import Source
 
 Row = dict[str, Any]
 T = TypeVar("T")
@@ -75,7 +75,7 @@ def survey(snapshot: Snapshot, question: Question, policy: Policy) -> Survey:
 
 
 def _vo_of(policy: Policy) -> jobs.VoOf:
-    owner = cache(Attributor(policy).owner)
+    owner = cache(Attributor(policy).attribution)
 
     def vo_of(identity: Identity, source: Source) -> str:
         identity = identity._replace(submit_host=source.submit_host)

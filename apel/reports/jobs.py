@@ -10,7 +10,7 @@ from apel.messages.kinds import KINDS
 from apel.model.benchmarks import exact, normalising_factor
 from apel.model.times import DAY_S, month_of, month_text, time_text
 from apel.policy.normalisation import Normaliser
-from apel.settings.model import Publishing
+from apel.settings.links import Publishing
 from apel.totals.summaries import heading
 from apel.unloader.choice import is_wanted, why_held
 from apel.unloader.fill import partly_covered, partly_covered_text

@@ -1,7 +1,7 @@
 """Read [send] and [receive]."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 from urllib.parse import unquote, urlsplit
@@ -10,13 +10,29 @@ from apel.messages.kinds import KINDS
 from apel.model.endpoint import Address, Endpoint, Scheme
 from apel.model.errors import ConfigError
 from apel.model.times import parse_month
-from apel.settings.model import Publishing
 from apel.settings.section import Section
 
 _FORMS = (
     "write stomp://HOST:PORT/queue/NAME, stomp+ssl://HOST:PORT/queue/NAME, "
     "ams://HOST/PROJECT/TOPIC, spool:FOLDER, dirq:FOLDER or ssm:FOLDER"
 )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Publishing:
+    """What is sent. The database keeps the last one used, so never rename a field."""
+
+    messages: str = "normalised-v0.4"
+    sync: bool = True
+    include_vos: tuple[str, ...] = ()  # lower-cased, as are the excluded
+    exclude_vos: tuple[str, ...] = ()
+    local_jobs: bool = True
+    withhold_dns: bool = False
+    records_per_message: int = 1000
+    description: bool = False
+    first_month: int = 0
+    covered_only: bool = False  # hold back each cluster's first month, which logs cover in part
+    forward_received: bool = False
 
 
 def endpoint(section: Section, key: str, secrets: bool) -> Endpoint:

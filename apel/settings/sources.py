@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from glob import escape
 from zoneinfo import ZoneInfo, available_timezones
@@ -12,7 +13,6 @@ from apel.parsers import registry
 from apel.parsers.base import Options
 from apel.parsers.formats.gridengine import TICKS
 from apel.policy.attribution import NAMES
-from apel.settings.model import Source
 from apel.settings.section import Section, nearest, parse_date
 from apel.sources.live import Live
 
@@ -22,6 +22,25 @@ _OTHER_NAMES = {
     "condor": "htcondor",
 }
 _ATTRIBUTE = re.compile(r"attribute\.([a-z_]\w*)", re.ASCII)
+
+COMMAND_LINE = "(command line)"  # the source of files that no section names
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Source:
+    name: str = COMMAND_LINE
+    type: str | None = None  # None is recognised from the content
+    paths: tuple[str, ...] = ()  # files, folders and globs; "-" is standard input
+    live: Live | None = None
+    cluster: str = ""  # "" is the type
+    site: str = ""  # "" is the site of the settings
+    submit_host: str = ""
+    parallel: bool = True
+    recursive: bool = True
+    qhost: str = "auto"  # or "off", "run", or a saved file
+    qhost_timeout: float = 30
+    quiet_after_days: float = 3
+    options: Options = field(default_factory=Options)
 
 
 def parse_type(text: str) -> str:

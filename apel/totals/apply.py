@@ -14,7 +14,8 @@ from apel.db.connect import transact
 from apel.model.text import storable
 from apel.model.times import month_of
 from apel.policy.model import Policy, differences
-from apel.settings.model import COMMAND_LINE, Settings
+from apel.settings.model import Settings
+from apel.settings.sources import COMMAND_LINE
 from apel.totals import assign
 from apel.totals.summariser import summarise
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from apel.settings.model import Publishing
+from apel.settings.links import Publishing
 
 
 def is_wanted(row: Any, options: Publishing) -> bool:

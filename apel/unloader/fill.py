@@ -13,7 +13,7 @@ from apel.db.queries import LAST_DAY
 from apel.messages.kinds import KINDS
 from apel.model.errors import ConfigError
 from apel.model.times import add_months, days_of, first_day, month_of, month_text
-from apel.settings.model import Publishing
+from apel.settings.links import Publishing
 from apel.totals.merge import only_summarised, origin
 from apel.totals.summariser import summarise
 from apel.unloader import jobs, parts, summaries

@@ -15,7 +15,8 @@ from apel.db.connect import transact
 from apel.model.endpoint import Endpoint
 from apel.model.errors import ApelError
 from apel.model.text import storable
-from apel.settings.model import Publishing, Settings
+from apel.settings.links import Publishing
+from apel.settings.model import Settings
 from apel.totals.apply import UNAPPLIED, proposed, settle_in
 from apel.unloader.fill import Filled, adds_parts, fill, is_needed
 

@@ -12,7 +12,7 @@ from apel.messages.kinds import Kind
 from apel.messages.records import Record
 from apel.messages.write import check, write
 from apel.model.errors import BadRecord
-from apel.settings.model import Publishing
+from apel.settings.links import Publishing
 
 
 @dataclass(slots=True)

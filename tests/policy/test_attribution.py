@@ -93,7 +93,7 @@ def test_blah_lines_with_no_certificate(lite):
     assert found["213"] == (None, "aurora", "Role=pilot")
 
 
-def attribution(identity, *rules):
+def owner(identity, *rules):
     policy = Policy(rules=tuple(Rule(name=str(n), **rule) for n, rule in enumerate(rules)))
     return Attributor(policy).attribution(identity, "batch", "SITE")
 

@@ -5,7 +5,7 @@ from apel.policy.model import Policy
 from apel.pool.question import Question
 from apel.pool.snapshot import Snapshot
 from apel.pool.survey import survey
-from apel.settings.model import Source
+from apel.settings.sources import Source
 from tests.paths import RECORDED
 
 NOW = 1_750_000_000

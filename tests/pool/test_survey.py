@@ -9,7 +9,7 @@ from apel.policy.model import Policy, Rule
 from apel.pool.question import Question
 from apel.pool.snapshot import take
 from apel.pool.survey import survey
-from apel.settings.model import Source
+from apel.settings.sources import Source
 from apel.sources.live import Live
 from tests.pool.ads import NOW, SAVED_JOBS, SAVED_SLOTS, column, counted, job, slot
 from tests.servers.base import free_port

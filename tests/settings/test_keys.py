@@ -13,8 +13,9 @@ from apel.model.errors import ConfigError
 from apel.model.times import day_of
 from apel.parsers.base import Options
 from apel.policy.model import Benchmark, Multipliers, Policy, Rule
+from apel.settings.links import Publishing
 from apel.settings.load import load, read_sections
-from apel.settings.model import Publishing, Source
+from apel.settings.sources import Source
 from apel.sources.live import Live
 from tests.paths import ROOT
 

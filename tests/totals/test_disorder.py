@@ -12,7 +12,7 @@ from apel.ingest.reading import Request
 from apel.ingest.run import ingest
 from apel.reports.correction import correct
 from apel.settings.load import load
-from apel.settings.model import Source
+from apel.settings.sources import Source
 from apel.totals.apply import refresh
 from apel.unloader.send import send
 from tests.records import MARCH, blah, pbs
