@@ -72,7 +72,7 @@ def fetch(
         try:
             ends, count = _export(live, window, now, path)
         except Unavailable as error:
-            yield Fetched(ORIGIN, None, mark, "", str(error))
+            yield Fetched(origin=ORIGIN, path=None, resume=mark, gap="", failure=str(error))
             return
         gap = ""
         if expected in window and expected not in ends:
@@ -83,7 +83,8 @@ def fetch(
         newest = max([newest, *ends])
         mark = str(newest or "")
         if count or gap or now in window:
-            yield Fetched(ORIGIN, path if count else None, mark, gap, "")
+            found = path if count else None
+            yield Fetched(origin=ORIGIN, path=found, resume=mark, gap=gap, failure="")
         start, width = window.stop, DAY_S if ends else min(2 * width, _WIDEST_S)
 
 
@@ -163,7 +164,8 @@ def _runs(rows: Iterable[bytes]) -> Iterator[_Run]:
         if fields and not fields[2]:
             if run:
                 yield run
-            run = _Run(_Key(_time(fields[3]), _time(fields[4]), int(fields[1])), [row])
+            key = _Key(started=_time(fields[3]), ended=_time(fields[4]), number=int(fields[1]))
+            run = _Run(key=key, rows=[row])
         elif run:
             run.rows.append(row)  # a step, or a line for the parser to reject
             # sacct gives an open step its job's end and state. Only the lack of usage shows it.
