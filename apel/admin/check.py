@@ -11,7 +11,7 @@ from apel.admin.links import check_link
 from apel.admin.sources import check_source
 from apel.admin.verdicts import Verdict, exposure, fault, warning
 from apel.db import connect, migrate, policies
-from apel.model.errors import ApelError, ConfigError, Unavailable
+from apel.model.errors import ApelError, ConfigError
 from apel.policy.model import Policy
 from apel.settings.load import read_sections
 from apel.settings.model import Settings
@@ -20,6 +20,7 @@ from apel.totals.apply import UNAPPLIED, proposed
 
 
 def check(settings: Settings) -> Iterator[Verdict]:
+    """Each verdict comes as soon as it is known, since a server may take long to answer."""
     if settings.path:
         yield from _settings(settings, settings.path)
     with ExitStack() as stack:
@@ -49,6 +50,8 @@ def _settings(settings: Settings, path: Path) -> Iterator[Verdict]:
     else:
         idle = ConfigError(f"{path} gives nothing to do")
         yield fault("settings", idle, "add a [source:NAME] with a `path`, or [receive]")
+    for text in settings.warnings:
+        yield warning("settings", text)
     for title, values in read_sections(path).items():
         section = Section(path, title, values)
         url = values.get("url", "").partition("://")[2]
@@ -65,13 +68,13 @@ def _database(engine: Engine, revision: str | None) -> Iterator[Verdict]:
         migrate.check_revision(engine, revision)
     if path:
         if not path.absolute().parent.is_dir():
-            raise Unavailable(f"cannot create the database {path}: its folder does not exist")
+            raise connect.Unusable(f"cannot create the database {path}: its folder does not exist")
         # SQLite keeps side files beside the database.
         for each in path.absolute().parent, path:
             if each.exists() and not os.access(each, os.W_OK):
-                raise Unavailable(f"cannot use the database {path}: {each} is not writable")
+                raise connect.Unusable(f"cannot use the database {path}: {each} is not writable")
     elif not _may_write(engine, is_empty=not revision):
-        raise Unavailable(f"cannot use the database {name}: this role may not write to it")
+        raise connect.Unusable(f"cannot use the database {name}: this role may not write to it")
     state = "is up to date" if revision else "will be created by the first run"
     yield Verdict("database", f"{name} {state}")
     yield from exposure("database", path, "personal data")
@@ -88,7 +91,7 @@ def _may_write(engine: Engine, is_empty: bool) -> bool:
 
 
 def _mend_for(db: str, error: ApelError) -> str:
-    if not str(error).startswith("cannot"):
+    if not isinstance(error, connect.Unusable):
         return ""
     if db.startswith("postgres"):
         return (

@@ -26,6 +26,8 @@ _BLAH_LOGS = (
 
 
 class Found(NamedTuple):
+    """A source to write into the settings."""
+
     type: str
     key: str  # "path" or "sacct"
     value: str

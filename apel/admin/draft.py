@@ -24,6 +24,8 @@ _ABOUT = {
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Answers:
+    """What `apel init` has found out or been told."""
+
     site: str
     db: str
     sources: Sequence[Found]

@@ -21,13 +21,16 @@ class Verdict(NamedTuple):
 
 
 def fault(subject: str, error: ApelError, mend: str = "") -> Verdict:
-    return Verdict(subject, str(error), mend, error)
+    """What would stop a run."""
+    return Verdict(subject=subject, text=str(error), mend=mend, error=error)
 
 
 def warning(subject: str, text: str, mend: str = "") -> Verdict:
-    return Verdict(subject, text, mend, is_warning=True)
+    """What a run outlasts."""
+    return Verdict(subject=subject, text=text, mend=mend, is_warning=True)
 
 
 def exposure(subject: str, path: Path | None, holds: str) -> Iterator[Verdict]:
+    """A warning, if everyone may read the path."""
     if path and os.path.exists(path) and path.stat().st_mode & 0o004:
         yield warning(subject, f"everyone may read {path}, which holds {holds}", "chmod o= it")

@@ -27,6 +27,7 @@ def say(text: str) -> None:
 
 
 def status_of(error: ApelError) -> int:
+    """The exit status that an error calls for."""
     if isinstance(error, ConfigError):
         return WRONG_USAGE
     return UNFINISHED if isinstance(error, Unavailable) else NEEDS_ATTENTION
@@ -41,6 +42,7 @@ def leave(statuses: Iterable[int]) -> NoReturn:
 
 
 def prepare_process() -> None:
+    """Set the umask, logging and the collector, once, for a command's own process."""
     # Loading SQLAlchemy and bulk rows makes many objects and few cycles.
     gc.set_threshold(100_000, 20, 20)
     atexit.register(gc.freeze)  # or the interpreter looks at them all once more as it exits
@@ -55,6 +57,7 @@ def prepare_process() -> None:
 
 @contextmanager
 def reported() -> Iterator[None]:
+    """An expected error ends the command with one line. A bug keeps its traceback."""
     try:
         yield
     except ApelError as error:

@@ -68,6 +68,7 @@ db_option = click.option("--db", metavar="PATH|URL", help="An SQLite file or a P
 def find_settings(
     config: Path | None, db: str | None, secrets_of: Collection[str] = ()
 ) -> Settings:
+    """Those of -c, or of the first usual file, or else the defaults; with --db laid over them."""
     path = config or next((each for each in DEFAULT_FILES if os.path.exists(each)), None)
     settings = load(path, secrets_of) if path else Settings()
     return replace(settings, db=db) if db else settings
@@ -79,7 +80,10 @@ def with_settings(*secrets_of: str) -> Decorator:
     def decorate(command: Callable[..., Any]) -> Any:
         @wraps(command)
         def run(config: Path | None, db: str | None, **given: Any) -> Any:
-            return command(find_settings(config, db, secrets_of), **given)
+            settings = find_settings(config, db, secrets_of)
+            for warning in settings.warnings:
+                say(f"warning: {warning}")
+            return command(settings, **given)
 
         return config_option(db_option(run))
 
@@ -87,6 +91,7 @@ def with_settings(*secrets_of: str) -> Decorator:
 
 
 def format_option(*formats: str) -> Decorator:
+    """Add --format. The first is the default; with none given, table, CSV and JSON."""
     choices = formats or FORMATS
     return click.option(
         "--format",
@@ -108,6 +113,7 @@ def period_options(command: Callable[..., Any]) -> Any:
 
 
 def period(first: range | None, last: range | None) -> range:
+    """The days from the start of `first` to the end of `last`. None is no bound."""
     days = range(first.start if first else 0, last.stop if last else LAST_DAY)
     if not days:
         raise ConfigError("--to is before --from")
@@ -115,11 +121,13 @@ def period(first: range | None, last: range | None) -> range:
 
 
 def database(settings: Settings) -> AbstractContextManager[Engine]:
+    """For commands that store: the database is created if it is not there."""
     return migrate.database(settings.db, settings.db_password)
 
 
 @contextmanager
 def scratch_database() -> Iterator[Engine]:
+    """An empty one, which is removed afterwards."""
     with (
         tempfile.TemporaryDirectory(prefix="apel-") as folder,
         migrate.database(os.path.join(folder, "scratch.db")) as engine,
@@ -141,6 +149,7 @@ def existing_database(settings: Settings) -> Iterator[Engine]:
 
 @contextmanager
 def current_totals(settings: Settings) -> Iterator[Connection]:
+    """A connection for reports, with the totals brought up to date where this user may write."""
     with existing_database(settings) as engine:
         try:
             with connect.outages(engine):

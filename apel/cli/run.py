@@ -28,6 +28,7 @@ def command(settings: Settings, verbose: bool) -> None:
 
 
 def run(settings: Settings, verbose: bool) -> list[int]:
+    """Read and send, and return the exit statuses that the outcome calls for."""
     with database(settings) as engine:
         outcome = reading.read(engine, settings, settings.sources, Request(site=settings.site))
         if verbose:

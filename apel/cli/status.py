@@ -43,7 +43,7 @@ def command(config: Path | None, db: str | None, format: str) -> None:
         with opened as engine, engine.connect() as conn:
             found = status(conn, settings)
     except (ApelError, OSError) as error:
-        found = Status([], [Finding(Level.UNKNOWN, "apel", str(error))], {}, [])
+        found = Status(findings=[Finding(Level.UNKNOWN, "apel", str(error))])
     if format == "prometheus":
         from apel.health.metrics import metrics
 

@@ -20,7 +20,12 @@ _ATTEMPTS = 10
 _DEADLOCK = "40P01"
 
 
+class Unusable(Unavailable):
+    """The database cannot be reached, opened or written, whatever its schema."""
+
+
 def database_url(where: str, password: str = "") -> URL:
+    """Of a path or a URL, as the settings give it. Raises ConfigError."""
     if "://" not in where:
         return URL.create("sqlite", database=where)
     try:
@@ -38,6 +43,7 @@ def database_url(where: str, password: str = "") -> URL:
 
 
 def sqlite_path(engine: Engine) -> Path | None:
+    """None for PostgreSQL."""
     return Path(engine.url.database or "") if engine.name == "sqlite" else None
 
 
@@ -51,7 +57,7 @@ def label(engine: Engine) -> str:
 
 @contextmanager
 def opened(url: URL) -> Iterator[Engine]:
-    """The engine, whatever its schema. The driver's errors come out as Unavailable."""
+    """The engine, whatever its schema. The driver's errors come out as Unusable."""
     engine = _sqlite(url) if url.drivername == "sqlite" else _postgresql(url)
     try:
         with outages(engine):
@@ -62,6 +68,7 @@ def opened(url: URL) -> Iterator[Engine]:
 
 @contextmanager
 def outages(engine: Engine) -> Iterator[None]:
+    """Turn those of the driver's errors that are no bug of ours into Unusable."""
     driver = engine.dialect.loaded_dbapi
     try:
         yield
@@ -74,7 +81,7 @@ def outages(engine: Engine) -> Iterator[None]:
         ):
             raise
         reason = " ".join(str(cause).split())
-        raise Unavailable(f"cannot use the database {label(engine)}: {reason}") from None
+        raise Unusable(f"cannot use the database {label(engine)}: {reason}") from None
 
 
 def _postgresql(url: URL) -> Engine:
@@ -124,7 +131,7 @@ def create_sqlite_file(path: Path) -> None:
         if not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o640))
     except OSError as error:
-        raise Unavailable(f"cannot create the database {path}: {error.strerror}") from None
+        raise Unusable(f"cannot create the database {path}: {error.strerror}") from None
 
 
 def transact(engine: Engine, work: Callable[[Connection], T], *, keep: bool = True) -> T:

@@ -25,10 +25,12 @@ def _take(conn: Connection, number: int, shared: bool = False) -> None:
 
 
 def schema(conn: Connection) -> None:
+    """Make this the only transaction that changes tables or indexes."""
     _take(conn, _SCHEMA)
 
 
 def summariser(conn: Connection) -> None:
+    """Make this the only writer of the totals and the policy."""
     _take(conn, _SUMMARISER)
 
 
@@ -40,6 +42,7 @@ def clusters(conn: Connection, ids: Iterable[int]) -> None:
 
 
 def all_clusters(conn: Connection) -> None:
+    """Make this the only writer of any events."""
     _take(conn, _WRITERS)
 
 

@@ -39,7 +39,7 @@ def _exists(path: Path) -> bool:
     try:
         return path.exists()
     except OSError as error:
-        raise Unavailable(f"cannot use the database {path}: {error.strerror}") from None
+        raise connect.Unusable(f"cannot use the database {path}: {error.strerror}") from None
 
 
 def _revision(conn: Connection) -> str | None:
@@ -49,6 +49,7 @@ def _revision(conn: Connection) -> str | None:
 
 
 def check_revision(engine: Engine, found: str | None) -> None:
+    """Raise Unavailable, with what to do, unless the schema is this release's."""
     if found == REVISION:
         return
     name = connect.label(engine)
@@ -65,6 +66,7 @@ def check_revision(engine: Engine, found: str | None) -> None:
 
 
 def upgrade(engine: Engine) -> None:
+    """Create the schema, or migrate it, in one transaction."""
     if path := connect.sqlite_path(engine):
         connect.create_sqlite_file(path)
         _use_write_ahead_log(path)
@@ -79,7 +81,7 @@ def _use_write_ahead_log(path: Path) -> None:
                 connection.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or not attempts_left:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or not attempts_left:
                 raise
             time.sleep(0.1)
 

@@ -15,6 +15,7 @@ GENERATION = "generation"  # goes up when identities are removed or moved, which
 
 
 def multipliers_of(cluster_id: int) -> str:
+    """The name under which a cluster's last answer from qhost is kept."""
     return f"multipliers of cluster {cluster_id}"
 
 

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -13,7 +14,6 @@ from apel.db.queries import Selection
 from apel.model.errors import ApelError
 from apel.model.text import counted
 from apel.model.times import DAY_S, first_day, month_text, time_text
-from apel.settings.links import Publishing
 from apel.settings.model import Settings
 from apel.sources import files
 from apel.totals.apply import UNAPPLIED, proposed
@@ -34,31 +34,48 @@ class Level(IntEnum):
 
 
 class Finding(NamedTuple):
+    """One at the level OK is a note."""
+
     level: Level
     topic: str
     text: str
 
 
-def findings(
-    conn: Connection, settings: Settings, usage: Sequence[Any], counts: dict[str, int], now: int
-) -> Iterator[Finding]:
-    yield from _sources(conn, settings, now)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Books:
+    """What the findings are drawn from."""
+
+    conn: Connection
+    settings: Settings
+    usage: Sequence[Any]  # monthly totals
+    counts: dict[str, int]
+    now: int
+
+
+def findings(books: Books) -> Iterator[Finding]:
+    for find in _sources, _set_aside, _usage, _outbox, _settings, _certificates, _sites:
+        yield from find(books)
+
+
+def _set_aside(books: Books) -> Iterator[Finding]:
     for topic, noun, what in (
         ("rejects", "rejected record", "; see `apel rejects`"),
         ("conflicts", "repeat", " with other durations; see `apel conflicts`"),
         ("refused_messages", "message", " kept aside; see `apel rejects`"),
     ):
-        if counts[topic]:
-            yield Finding(Level.WARNING, topic, counted(counts[topic], noun) + what)
-    yield from _usage(conn, settings.publishing, usage)
-    yield from _outbox(conn, now)
-    if proposed(conn, settings).changes:
+        if books.counts[topic]:
+            yield Finding(Level.WARNING, topic, counted(books.counts[topic], noun) + what)
+
+
+def _settings(books: Books) -> Iterator[Finding]:
+    for text in books.settings.warnings:
+        yield Finding(Level.WARNING, "settings", text)
+    if proposed(books.conn, books.settings).changes:
         yield Finding(Level.WARNING, "policy", UNAPPLIED)
-    yield from _certificates(settings)
-    yield from _sites(conn, settings, now)
 
 
-def _sources(conn: Connection, settings: Settings, now: int) -> Iterator[Finding]:
+def _sources(books: Books) -> Iterator[Finding]:
+    conn, settings, now = books.conn, books.settings, books.now
     here = socket.gethostname()
     watched = {(row.host, row.name): row for row in audit.all_sources(conn) if row.quiet_after_s}
     missing = set()
@@ -85,12 +102,13 @@ def _sources(conn: Connection, settings: Settings, now: int) -> Iterator[Finding
             )
 
 
-def _usage(conn: Connection, options: Publishing, usage: Sequence[Any]) -> Iterator[Finding]:
+def _usage(books: Books) -> Iterator[Finding]:
     """Only what can still be mended."""
+    conn, options = books.conn, books.settings.publishing
     local = clusters.local(conn)
     rows = [
         row
-        for row in usage
+        for row in books.usage
         if row.cluster_id in local
         and row.month >= max(local[row.cluster_id].sealed_before, options.first_month)
     ]
@@ -116,8 +134,8 @@ def _usage(conn: Connection, options: Publishing, usage: Sequence[Any]) -> Itera
         yield Finding(Level.OK, "partly_covered", partly_covered_text(local[cluster].name, month))
 
 
-def _outbox(conn: Connection, now: int) -> Iterator[Finding]:
-    waiting = outbox.listed(conn, waiting_only=True)
+def _outbox(books: Books) -> Iterator[Finding]:
+    waiting, now = outbox.listed(books.conn, waiting_only=True), books.now
     if waiting and (waiting[0].problem or now - waiting[0].queued_at > _STUCK_S):
         first = waiting[0]
         yield Finding(
@@ -128,8 +146,8 @@ def _outbox(conn: Connection, now: int) -> Iterator[Finding]:
         )
 
 
-def _certificates(settings: Settings) -> Iterator[Finding]:
-    for endpoint in filter(None, (settings.send, settings.receive)):
+def _certificates(books: Books) -> Iterator[Finding]:
+    for endpoint in filter(None, (books.settings.send, books.settings.receive)):
         try:
             if warning := expiry_warning(endpoint):
                 yield Finding(
@@ -141,8 +159,9 @@ def _certificates(settings: Settings) -> Iterator[Finding]:
             yield Finding(Level.CRITICAL, "certificate", str(error))
 
 
-def _sites(conn: Connection, settings: Settings, now: int) -> Iterator[Finding]:
-    for site in compare.quiet_sites(conn, now, settings.sites_quiet_after_days):
+def _sites(books: Books) -> Iterator[Finding]:
+    conn = books.conn
+    for site in compare.quiet_sites(conn, books.now, books.settings.sites_quiet_after_days):
         yield Finding(Level.WARNING, "quiet_site", compare.quiet_text(site))
     sealed = state.get(conn, state.SEALED_BEFORE, 197001)
     rows = compare.compare(conn, Selection().days[first_day(sealed) :])

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection
@@ -10,19 +10,21 @@ from sqlalchemy import Connection
 from apel.db import audit, outbox, queries, rejects, schema
 from apel.db.audit import OUTCOMES, WITHDRAWN
 from apel.db.queries import Selection
-from apel.health.findings import Finding, Level, findings
+from apel.health.findings import Books, Finding, Level, findings
 from apel.model.times import month_text
 from apel.settings.model import Settings
 
 STAGES = ("read", "duplicate", "skipped", "stored", "attributed", "benchmarked", "sent")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
-    months: list[dict[str, Any]]
+    """All that `apel status` shows. The findings stand gravest first."""
+
     findings: list[Finding]
-    counts: dict[str, int]
-    sources: list[Any]
+    months: list[dict[str, Any]] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    sources: list[Any] = field(default_factory=list)
 
     @property
     def level(self) -> Level:
@@ -41,10 +43,13 @@ def status(conn: Connection, settings: Settings) -> Status:
         "refused_messages": rejects.count(conn, schema.refused),
         "waiting_messages": len(outbox.listed(conn, waiting_only=True)),
     }
-    found = sorted(
-        findings(conn, settings, usage, counts, int(time.time())), key=lambda each: -each.level
+    books = Books(conn=conn, settings=settings, usage=usage, counts=counts, now=int(time.time()))
+    return Status(
+        months=_months(conn, usage),
+        findings=sorted(findings(books), key=lambda each: -each.level),
+        counts=counts,
+        sources=audit.all_sources(conn),
     )
-    return Status(_months(conn, usage), found, counts, audit.all_sources(conn))
 
 
 def _months(conn: Connection, usage: Any) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 import configparser
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from apel.model.errors import ConfigError
@@ -11,17 +12,20 @@ from apel.settings.model import Settings
 from apel.settings.section import Section, checked_name, nearest
 
 MAX_BYTES = 4 * 2**20
+# The kinds of section: those that stand once, and those that are written [KIND:NAME].
 _SINGLE = ("site", "db", "send", "receive", "policy")
-_LABELLED = ("source", "rule", "benchmark", "multipliers")
+_LABELLED = ("source", *(kind for kind in policy.KINDS if kind not in _SINGLE))
 
 Sections = Mapping[str, Mapping[str, str]]
 
 
 def load(path: Path, secrets_of: Collection[str] = ("send", "receive")) -> Settings:
+    """Raises ConfigError. `secrets_of` is as for `from_sections`."""
     return from_sections(read_sections(path), path, secrets_of)
 
 
 def read_sections(path: Path, inline_comments: tuple[str, ...] = ("#", ";")) -> Sections:
+    """The text of each key, by section, with nothing checked but the syntax."""
     parser = configparser.ConfigParser(
         interpolation=None, inline_comment_prefixes=inline_comments, default_section="\0"
     )
@@ -53,9 +57,11 @@ def from_sections(
 ) -> Settings:
     """`secrets_of` names the links whose passwords and tokens are needed."""
     sections = _by_kind(given, path)
-    site, db, send, receive = (
-        sections[kind][0] if sections[kind] else Section(path, kind, {}) for kind in _SINGLE[:4]
-    )
+
+    def single(kind: str) -> Section:
+        return sections[kind][0] if sections[kind] else Section(path, kind, {})
+
+    site, db, send, receive = map(single, ("site", "db", "send", "receive"))
     found = tuple(map(sources.source, sections["source"]))
     attributes = {name for source in found for name in source.options.attributes}
     to = links.endpoint(send, "to", "send" in secrets_of)
@@ -72,9 +78,10 @@ def from_sections(
         receive=origin if origin.addresses else None,
         sites_quiet_after_days=receive.number("quiet_after_days", 7),
     )
-    for section in (site, db, send, receive, *sections["policy"]):
+    every = [section for of_a_kind in sections.values() for section in of_a_kind]
+    for section in every:
         section.finish()
-    return settings
+    return replace(settings, warnings=tuple(text for each in every for text in each.warnings))
 
 
 def _by_kind(given: Sections, path: Path) -> dict[str, list[Section]]:

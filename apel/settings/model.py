@@ -11,6 +11,8 @@ from apel.settings.sources import Source
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
+    """All that a settings file says. The defaults are those of a command that has none."""
+
     path: Path | None = None
     site: str = ""
     db: str = field(default="apel.db", repr=False)  # a path or a URL
@@ -21,3 +23,4 @@ class Settings:
     send: Endpoint | None = None
     receive: Endpoint | None = None
     sites_quiet_after_days: float = 7
+    warnings: tuple[str, ...] = ()  # slips that the settings can be used with

@@ -21,11 +21,13 @@ _SECRET_IN_URL = re.compile(r"(?<=//).*(?=@)|(?<=\?)\w+=.*", re.DOTALL)
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
+    """The most similar of the known names, of which there must be one."""
     by_lower = {name.lower(): name for name in known}
     return by_lower[get_close_matches(word.lower(), by_lower, 1, 0)[0]]
 
 
 def checked_name(text: str) -> str:
+    """The text itself, if it can serve as a name. Raises ValueError."""
     if len(text) > MAX_NAME_LENGTH or not text.isprintable():
         raise ValueError(f"a name is one line of up to {MAX_NAME_LENGTH} characters")
     return text
@@ -40,17 +42,25 @@ def parse_date(text: str) -> date:
 
 
 class Section:
+    """One [section]. It remembers which keys were asked for, so that `finish` can refuse others."""
+
     def __init__(self, file: Path, title: str, values: Mapping[str, str]) -> None:
         self.file = file
         self.title = title
         self.label = title.partition(":")[2].strip()
         self.values = values
+        self.warnings: list[str] = []
         self._known: set[str] = set()
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{self.file}: [{self.title}] {problem}")
 
+    def warn(self, problem: str) -> None:
+        """For a slip that the settings can be used with. Commands show it, and go on."""
+        self.warnings.append(f"{self.file}: [{self.title}] {problem}")
+
     def get(self, key: str, convert: Callable[[str], T], default: T) -> T:
+        """The converted text, or the default for an empty one. `convert` raises ValueError."""
         self._known.add(key)
         text = self.values.get(key, "").strip()
         # Unnoticed, it would spoil two settings, and might put a password into a message.

@@ -33,17 +33,17 @@ def read(tmp_path):
 
 
 def test_sources():
-    grid, pool, hpc = load(FILE).sources
+    grid, untyped, pool, hpc = load(FILE).sources
     assert grid == Source(
         name="grid", type="gridengine", cluster="batch.example.org", site="OTHER-SITE",
         paths=(f"{HERE}/logs/accounting*", "/var/log/old accounting"),
         submit_host="ce.example.org", parallel=False, recursive=False, quiet_after_days=1.5,
         qhost=f"{HERE}/qhost.xml", qhost_timeout=5,
-        options=Options(
-            time_unit="ms", charge_requeues=False, scale_host_factor=True,
-            timezone=ZoneInfo("Europe/Berlin"),
-        ),
+        options=Options(time_unit="ms"),
     )  # fmt: skip
+    assert untyped.options == Options(
+        charge_requeues=False, scale_host_factor=True, timezone=ZoneInfo("Europe/Berlin")
+    )
     assert pool.live == Live(
         schedds=("ce1.example.org", "ce2.example.org"), collectors=("cm.example.org",),
         schedd_constraint='Name != "test"', since=date(2026, 3, 14), timeout=60,
@@ -111,8 +111,7 @@ def test_what_is_left_out_has_the_model_s_default(read):
 
 
 def test_the_manual_names_every_key():
-    pages = ("settings", "batch-systems", "live-sources", "transports")
-    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
+    manual = (ROOT / "docs/settings.md").read_text()
     keys = {key for section in read_sections(FILE).values() for key in section}
     assert {field.name for field in fields(Publishing)} - keys == {"covered_only"}
     assert [key for key in keys if f"`{key.replace('campaign', 'NAME')}`" not in manual] == []
