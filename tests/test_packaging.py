@@ -18,6 +18,8 @@ PACKAGES = Path(sysconfig.get_path("purelib"))
 PIP = sys.executable, "-m", "pip", "--disable-pip-version-check"
 OFFLINE = "--no-index", "--no-deps", "--no-build-isolation"
 
+pytestmark = pytest.mark.slow
+
 
 def call(*words, status=0, **options):
     done = subprocess.run(words, capture_output=True, text=True, timeout=300, **options)

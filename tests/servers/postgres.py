@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 import psycopg2
 
+from apel.db import connect, migrate
 from tests.servers.base import free_port, need
 
 
@@ -36,7 +38,9 @@ class Postgres:
         )  # fmt: skip
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}" + ("" if self.durable else " -F")
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        if not self.durable:
+            options += " -F -c autovacuum=off"  # which would visit every test's database
         self.run("pg_ctl", "-w", "-l", self.folder / "log", "-o", options, "start")
 
     def stop(self):
@@ -49,9 +53,18 @@ class Postgres:
     def url(self, name, user="apel"):
         return f"postgresql://{user}@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
+    @cached_property
+    def template(self):
+        """The name of a database that has apel's tables and nothing in them."""
+        url = self.new_database()
+        with connect.opened(connect.database_url(url)) as engine:
+            migrate.upgrade(engine)
+        return url.rpartition("/")[2]
+
+    def new_database(self, migrated=False):
+        template = self.template if migrated else "template1"
         name = f"test{next(self.numbers)}"
         with closing(psycopg2.connect(self.url("postgres"))) as conn:
             conn.autocommit = True
-            conn.cursor().execute(f"CREATE DATABASE {name}")
+            conn.cursor().execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
