@@ -105,4 +105,5 @@ def _unescape(found: re.Match[bytes]) -> bytes:
 
 
 def quote(text: str) -> str:
+    """Text as a ClassAd string."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

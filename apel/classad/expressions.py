@@ -58,6 +58,7 @@ def _config_folders() -> tuple[str, ...]:
 
 @cache
 def library() -> Any:
+    """Return classad2."""
     bindings()
     import classad2
 
@@ -101,6 +102,7 @@ def is_true(value: Value) -> bool:
 
 @lru_cache(maxsize=4096)
 def evaluate(text: str, attributes: Attributes) -> Value:
+    """The value of an expression in an ad that has only these attributes."""
     call = partial(value_of, expression(text), scope(attributes))
     may_loop = _may_loop(text) or any(_may_loop(each) for _, each in attributes)
     try:

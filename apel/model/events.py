@@ -85,7 +85,8 @@ class Submission(NamedTuple):
 
 def check_event(event: Event, latest: int) -> None:
     """Raise BadRecord for a value that no job can have."""
-    job, started, ended, wall_ms, cpu_ms, _, _, cores, nodes, rss, vmem, gpus, part = event
+    # Fields that are added later come after these, and need no place here.
+    job, started, ended, wall_ms, cpu_ms, _, _, cores, nodes, rss, vmem, gpus, part = event[:13]
     if not EARLIEST <= started <= ended <= latest:
         check_time("start", started, latest)
         check_time("end", ended, latest)
@@ -102,7 +103,15 @@ def check_event(event: Event, latest: int) -> None:
         raise BadRecord(f"the job id is empty or over {MAX_ID_LENGTH} characters")
 
 
+def check_submission(submission: Submission, latest: int) -> None:
+    """Raise BadRecord for a value that no submission can have."""
+    check_time("submission", submission.time, latest)
+    if len(submission.job) > MAX_ID_LENGTH:
+        raise BadRecord(f"the job id is over {MAX_ID_LENGTH} characters")
+
+
 def check_time(name: str, time: int, latest: int) -> None:
+    """Raise BadRecord for a Unix time before 1990 or after `latest`."""
     if time < EARLIEST:
         raise BadRecord(f"the {name} time ({time}) is before 1990")
     if time > latest:

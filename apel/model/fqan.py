@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Membership(NamedTuple):
+    """The VO, group and role that an FQAN names."""
+
     vo: str = ""
     vo_group: str = ""
     vo_role: str = ""

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from functools import lru_cache, partial
-from typing import Any, ClassVar
+from functools import lru_cache
+from types import MethodType
+from typing import ClassVar, Self, cast
 
 from apel.model.events import Event, Identity, Node, Submission
 
@@ -16,15 +17,28 @@ Outcome = Event | Submission | str
 # Sharing these between events saves building, sending and looking up each one again.
 identity_of = lru_cache(maxsize=16_384)(Identity)
 node_of = lru_cache(maxsize=32_768)(Node)
-# An event from a tuple of all its fields, in half the time that `Event(...)` takes.
-event_of: Callable[[tuple[Any, ...]], Event] = partial(tuple.__new__, Event)
+# `Event(...)` in a third of the time, for hot loops. Give the first eight fields by position and
+# at most eleven by keyword: past that, Python passes them in a dictionary.
+new_event = cast(type[Event], MethodType(Event.__new__, Event))
 
 _NOT_RECORD = re.compile(r"\s*+(#|$)")
 
 
+class Skipped(str):
+    """The reason for skipping a job, with what a person needs to look the job up."""
+
+    job: str
+    ended: int  # Unix seconds, or 0 if the record does not say
+
+    def __new__(cls, reason: str, job: str = "", ended: int = 0) -> Self:
+        self = super().__new__(cls, reason)
+        self.job, self.ended = job, ended
+        return self
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
-    """A source's settings that bear on parsing."""
+    """A source's settings that bear on parsing. Each parser names its own in `option_keys`."""
 
     time_unit: str = "auto"
     multipliers: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # CPU, wall
@@ -43,11 +57,17 @@ class Parser:
     type: ClassVar[str]
     signature: ClassVar[re.Pattern[str]]  # found in the head of every file of this format
     end = re.compile(rb"\n")  # what ends a record
+    lines_per_record: ClassVar[int] = 1  # roughly; it sizes the pieces that are parsed at once
+    option_keys: ClassVar[frozenset[str]] = frozenset()  # the keys of a source that it heeds
 
     def __init__(self, options: Options | None = None, head: str = "") -> None:
         self.options = options or Options()
         self.warnings: Counter[str] = Counter()
         self.state = ""  # what earlier records say about later ones; kept with the checkpoint
+
+    @classmethod
+    def refuse(cls, head: str) -> None:
+        """Raise ConfigError, with advice, for a file of this format that cannot be used."""
 
     def parse(self, record: str) -> Outcome:
         """Raise BadRecord, or any other ValueError, for a record that cannot be read."""

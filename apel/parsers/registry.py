@@ -72,6 +72,7 @@ def format_name(parser: type[Parser]) -> str:
 
 
 def named(name: str) -> type[Parser]:
+    """The parser that has this `format_name`."""
     parsers = of_type(name.partition("/")[0])
     return next((parser for parser in parsers if format_name(parser) == name), parsers[0])
 
@@ -81,12 +82,15 @@ def recognise(head: str, declared: str | None) -> type[Parser] | None:
     for kind, signature, reason in _REFUSED:
         if declared in (None, kind) and signature.search(head):
             raise ConfigError(reason)
-    if declared and (parser := _earliest(of_type(declared), head)):
-        return parser
-    parser = _earliest(BUILT_IN, head) or _earliest(_added(), head)
-    if parser and declared:
+    parser = _earliest(of_type(declared), head) if declared else None
+    if not parser:
+        parser = _earliest(BUILT_IN, head) or _earliest(_added(), head)
+    if not parser:
+        return of_type(declared)[0] if declared else None
+    if declared not in (None, parser.type):
         raise ConfigError(f"the type is {declared}, but this is a {parser.type} log; mend the type")
-    return of_type(declared)[0] if declared else parser
+    parser.refuse(head)
+    return parser
 
 
 def _earliest(parsers: Iterable[type[Parser]], head: str) -> type[Parser] | None:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from glob import escape
@@ -28,6 +29,8 @@ COMMAND_LINE = "(command line)"  # the source of files that no section names
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Source:
+    """Where one cluster's records come from, and how to read them."""
+
     name: str = COMMAND_LINE
     type: str | None = None  # None is recognised from the content
     paths: tuple[str, ...] = ()  # files, folders and globs; "-" is standard input
@@ -44,6 +47,7 @@ class Source:
 
 
 def parse_type(text: str) -> str:
+    """A batch system's type, from any of its usual names."""
     return registry.of_type(_OTHER_NAMES.get(text.lower(), text.lower()))[0].type
 
 
@@ -80,7 +84,19 @@ def source(section: Section) -> Source:
         raise section.error("needs `path`, or `schedds`, `collectors` or `sacct`")
     if live and (found.type != live_type or (live.sacct and (live.schedds or live.collectors))):
         raise section.error("`sacct` is for the type slurm; `schedds` and `collectors`, htcondor")
+    for key, owners in _keys_of_other_types(section.values, found.type) if found.type else ():
+        section.warn(f"`{key}` does nothing for the type {found.type}; it is for {owners}")
     return found
+
+
+def _keys_of_other_types(values: Mapping[str, str], type: str) -> Iterator[tuple[str, str]]:
+    """The keys that are set and that only other batch systems heed, each with those systems."""
+    own = {key for parser in registry.of_type(type) for key in parser.option_keys}
+    for key, value in values.items():
+        name = "attribute.NAME" if _ATTRIBUTE.fullmatch(key) else key
+        owners = {parser.type for parser in registry.BUILT_IN if name in parser.option_keys}
+        if owners and name not in own and value.strip():
+            yield key, " and ".join(sorted(owners))
 
 
 def _qhost(section: Section) -> str:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Live:
+    """The settings of a source that asks a scheduler."""
+
     schedds: tuple[str, ...] = ()
     collectors: tuple[str, ...] = ()
     schedd_constraint: str = ""
@@ -17,6 +19,8 @@ class Live:
 
 
 class Fetched(NamedTuple):
+    """One daemon's answer."""
+
     origin: str  # a schedd's name, or "sacct"
     path: Path | None  # records in a form that the parsers recognise
     resume: str  # opaque, stored once the records are

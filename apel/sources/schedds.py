@@ -27,7 +27,7 @@ MISSED_FOR_S = 7 * DAY_S
 _MOST_PARTS = 4096
 
 
-class Mark(NamedTuple):
+class Position(NamedTuple):
     """Where a reading ended."""
 
     newest: list[str]  # GlobalJobIds, the last written first
@@ -37,14 +37,15 @@ class Mark(NamedTuple):
 def fetch(
     live: Live, options: Options, resume: Mapping[str, str], folder: Path
 ) -> Iterator[Fetched]:
-    marks = {name: Mark(*json.loads(text)) for name, text in resume.items() if text}
+    """Save each schedd's new jobs in the folder. `resume` holds where each was left."""
+    positions = {name: Position(*json.loads(text)) for name, text in resume.items() if text}
     schedds, failures = daemons.locate(live)
-    failures = failures or _vanished(live, schedds, marks)
+    failures = failures or _vanished(live, schedds, positions)
     for name, failure in failures.items():
         yield Fetched(name, None, resume.get(name, ""), "", failure)
     names = attributes(options)
     for schedd, answer in daemons.each(
-        schedds, lambda one: read(one, names, marks.get(one.name), live.since, folder)
+        schedds, lambda one: read(one, names, positions.get(one.name), live.since, folder)
     ):
         if isinstance(answer, Unavailable):
             yield Fetched(schedd.name, None, resume.get(schedd.name, ""), "", _failure(answer))
@@ -65,16 +66,18 @@ def _failure(error: Unavailable) -> str:
     return f"the schedd's history cannot be read: {error}"
 
 
-def _vanished(live: Live, listed: list[Schedd], marks: dict[str, Mark]) -> dict[str, str]:
+def _vanished(live: Live, listed: list[Schedd], positions: dict[str, Position]) -> dict[str, str]:
     """A dead schedd drops out of the collector. After a week it is taken to be retired."""
-    gone = {name for name, mark in marks.items() if mark.time > time.time() - MISSED_FOR_S}
+    gone = {
+        name for name, position in positions.items() if position.time > time.time() - MISSED_FOR_S
+    }
     gone -= {schedd.name for schedd in listed}
     if live.schedds:
         return {}
     if gone and live.schedd_constraint:
         gone -= {schedd.name for schedd in daemons.locate(replace(live, schedd_constraint=""))[0]}
     return {
-        name: f"no collector lists this schedd, which was read at {time_text(marks[name].time)}"
+        name: f"no collector lists this schedd, which was read at {time_text(positions[name].time)}"
         for name in sorted(gone)
     }
 
@@ -88,13 +91,13 @@ def attributes(options: Options) -> list[str]:
 
 
 def read(
-    schedd: Schedd, names: list[str], last: Mark | None, since: date | None, folder: Path
+    schedd: Schedd, names: list[str], last: Position | None, since: date | None, folder: Path
 ) -> Fetched:
-    # The mark is taken first, so that a job that ends meanwhile comes twice rather than never.
-    mark = Mark(_newest(schedd), int(time.time()))
+    # The position is taken first, so that a job that ends meanwhile comes twice rather than never.
+    position = Position(_newest(schedd), int(time.time()))
     known = last.newest if last else []
-    if mark.newest == known:
-        return Fetched(schedd.name, None, json.dumps(mark), "", "")
+    if position.newest == known:
+        return Fetched(schedd.name, None, json.dumps(position), "", "")
     wanted, stop = "true", ""
     if known:
         # After a crash a schedd may write its last jobs again, so go back further than those.
@@ -109,7 +112,7 @@ def read(
             file.writelines(line + "\n" for line in page)
             count += len(page)
     gap = _gap(schedd, last, count) if last and known else _first_gap(schedd, since, count)
-    return Fetched(schedd.name, Path(file.name) if count else None, json.dumps(mark), gap, "")
+    return Fetched(schedd.name, Path(file.name) if count else None, json.dumps(position), gap, "")
 
 
 def _newest(schedd: Schedd) -> list[str]:
@@ -141,7 +144,7 @@ def _pages(schedd: Schedd, wanted: str, names: list[str], stop: str) -> Iterator
             raise Unavailable("it is too long to ask for; read its files")
 
 
-def _gap(schedd: Schedd, last: Mark, count: int) -> str:
+def _gap(schedd: Schedd, last: Position, count: int) -> str:
     """Neither rotation nor the scan limit gives a sign, except that an old job is out of reach."""
     if schedd.history(_is_job(last.newest[0]), ["GlobalJobId"], 1, ""):
         return ""

@@ -1,17 +1,19 @@
-"""Read bytes with a parser as ingest does, without files or a database."""
+"""Read bytes through ingest's own steps, short of the database."""
 
 import csv
+import io
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
+from unittest import mock
 
-from apel.model.events import Event, check_event
 from apel.model.text import decode
-from apel.parsers import registry
+from apel.parsers import loop, registry
 from apel.parsers.base import Options
+from apel.sources import log as logs
+from apel.sources.files import Content
 
 LATEST = 1_900_000_000  # fixed, so that no result depends on today's date
-HEAD_BYTES = 65_536
 
 
 @dataclass
@@ -36,38 +38,23 @@ def read(log, kind=None, *, piece=None, **options):
     if isinstance(log, str):
         log = (log + "\n").encode(errors="surrogateescape")
     data = log if isinstance(log, bytes) else log.read_bytes()
-    head = decode(data[:HEAD_BYTES])
-    chosen = kind if isinstance(kind, type) else registry.recognise(head, kind)
-    assert chosen, "the format is not recognised"
-    cutter, reading = chosen(Options(**options), head), Reading()
-    waiting, state, piece = b"", "", piece or len(data) or 1
-    for start in range(0, len(data) + piece, piece):
-        waiting += data[start : start + piece]
-        at_end = start + piece >= len(data)
-        cut = cutter.cut(waiting, at_end) if start < len(data) else len(waiting)
-        if cut:
-            # Each piece goes to a worker of its own.
-            parser = chosen(cutter.options, head)
-            parser.state = state
-            _parse(parser, waiting[:cut], reading)
+    content, settings = Content(io.BufferedReader(io.BytesIO(data))), Options(**options)
+    if isinstance(kind, type):
+        with mock.patch.object(registry, "recognise", return_value=kind):
+            opened = logs.Log(content, kind.type, settings, finished=True)
+    else:
+        opened = logs.Log(content, kind, settings, finished=True)
+    reading = Reading()
+    with mock.patch.object(logs, "PIECE_BYTES", piece or logs.PIECE_BYTES):
+        for each in opened.pieces(logs.Checkpoint()):
+            parser = type(opened.parser)(settings, opened.head)
+            parser.state = each.start.state
+            parsed = loop.parse_text(parser, logs.clean(each.data), LATEST)
+            reading.kept += parsed.kept
+            reading.skipped.update(reason for _, reason in parsed.skipped)
+            reading.rejected += [rejected.reason for rejected in parsed.rejected]
             reading.warnings += parser.warnings
-            state, waiting = cutter.state_after(waiting[:cut], state), waiting[cut:]
     return reading
-
-
-def _parse(parser, data, reading):
-    for _, record in parser.records(decode(data)):
-        try:
-            outcome = parser.parse(record)
-            if isinstance(outcome, Event):
-                check_event(outcome, LATEST)
-        except (ValueError, OverflowError) as error:
-            reading.rejected.append(str(error))
-            continue
-        if isinstance(outcome, str):
-            reading.skipped[outcome] += 1
-        else:
-            reading.kept.append(outcome)
 
 
 def usage(event):

@@ -54,7 +54,10 @@ def mutated(data, draw):
 
 
 def check(data, parser, **options):
-    reading = read(data, parser, **options)
+    try:
+        reading = read(data, parser, **options)
+    except ConfigError:  # the whole file is refused
+        return
     for event in reading.kept:
         assert type(event.job) is str
         if isinstance(event, Event):

@@ -9,7 +9,7 @@ from typing import Any
 from apel.model.errors import BadRecord
 from apel.model.events import EARLIEST, Event, Identity, Node, is_factor
 from apel.model.times import DAY_S
-from apel.parsers.base import Options, Outcome, Parser, event_of
+from apel.parsers.base import Options, Outcome, Parser, new_event
 
 TICKS = {"s": 1, "ms": 1000, "us": 1_000_000}
 
@@ -37,6 +37,7 @@ def multiplier(value: str | float | None) -> float:
 
 class _GridEngine(Parser):
     type = "gridengine"
+    option_keys = frozenset({"time_unit", "qhost", "qhost_timeout"})
 
     def __init__(self, options: Options | None = None, head: str = "") -> None:
         super().__init__(options, head)
@@ -82,27 +83,22 @@ class GridEngineLines(_GridEngine):
         if self._ticks or started >= FIRST_MS or ended >= FIRST_MS:
             started, ended = self._seconds(started), self._seconds(ended)
         task, part = fields[TASK], fields[PE_TASK]
-        return event_of(
-            (
-                # Array tasks share a job number and can finish in the same second.
-                fields[NUMBER] if task == "0" else f"{fields[NUMBER]}.{int(task)}",
-                started,
-                ended,
-                # A parallel task's wall time lies inside its job's.
-                round(float(fields[WALL]) * 1000) if part == "NONE" else 0,
-                round(float(fields[CPU]) * 1000),
-                _identity(
-                    fields[OWNER], fields[GROUP], fields[QUEUE], fields[ACCOUNT], fields[PROJECT]
-                ),
-                self._node(fields[HOST]),
-                int(fields[SLOTS]),
-                0,
-                floor(float(fields[RU_MAXRSS])),  # `mem` is an integral over time, not a peak
-                floor(float(fields[MAXVMEM]) / 1024),
-                None,
-                "" if part == "NONE" else part,
-            )
+        # Array tasks share a job number and can finish in the same second.
+        job = fields[NUMBER] if task == "0" else f"{fields[NUMBER]}.{int(task)}"
+        # A parallel task's wall time lies inside its job's.
+        wall_ms = round(float(fields[WALL]) * 1000) if part == "NONE" else 0
+        cpu_ms = round(float(fields[CPU]) * 1000)
+        identity = _identity(
+            fields[OWNER], fields[GROUP], fields[QUEUE], fields[ACCOUNT], fields[PROJECT]
         )
+        return new_event(
+            job, started, ended, wall_ms, cpu_ms, identity,
+            node=self._node(fields[HOST]),
+            cores=int(fields[SLOTS]),
+            rss_kib=floor(float(fields[RU_MAXRSS])),  # `mem` is an integral over time, not a peak
+            vmem_kib=floor(float(fields[MAXVMEM]) / 1024),
+            part="" if part == "NONE" else part,
+        )  # fmt: skip
 
 
 @lru_cache(maxsize=16_384)

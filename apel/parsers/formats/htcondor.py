@@ -13,7 +13,7 @@ from apel.classad.expressions import is_true
 from apel.model.benchmarks import BY_LOWER_NAME
 from apel.model.errors import BadRecord
 from apel.model.events import Identity, Node, is_factor
-from apel.parsers.base import Options, Outcome, Parser, event_of, identity_of, node_of
+from apel.parsers.base import Options, Outcome, Parser, identity_of, new_event, node_of
 
 NO_WORKER = {7: "scheduler universe", 9: "grid universe", 12: "local universe"}
 _REMOVED, _COMPLETED = 3, 4
@@ -44,6 +44,8 @@ ATTRIBUTES = (
 
 class _Ads(Parser):
     type = "htcondor"
+    option_keys = frozenset({"constraint", "cores", "scaling", "attribute.NAME"})
+    lines_per_record = 100
     form: ClassVar[builtins.type[forms.Form]]
 
     def __init__(self, options: Options | None = None, head: str = "") -> None:
@@ -82,22 +84,18 @@ class _Ads(Parser):
         # The plain figures cover the last attempt; the cumulative ones are 0 in some ads.
         last = _measure(ad, "remoteusercpu") + _measure(ad, "remotesyscpu")
         every = _measure(ad, "cumulativeremoteusercpu") + _measure(ad, "cumulativeremotesyscpu")
-        return event_of(
-            (
-                job,
-                int(started),
-                int(ended),
-                round(wall_s * 1000),
-                round((last if last < 0 or last > every else every) * 1000),
-                job_identity(ad, self.options),
-                self._node(ad),
-                job_cores(ad, self.options),
-                0,
-                _whole(ad.number("residentsetsize_raw", "residentsetsize")),
-                _whole(ad.number("imagesize_raw", "imagesize")),
-                _whole(ad.number("gpusprovisioned", "requestgpus")),
-                "",
-            )
+        return new_event(
+            job=job,
+            started=int(started),
+            ended=int(ended),
+            wall_ms=round(wall_s * 1000),
+            cpu_ms=round((last if last < 0 or last > every else every) * 1000),
+            identity=job_identity(ad, self.options),
+            node=self._node(ad),
+            cores=job_cores(ad, self.options),
+            rss_kib=_whole(ad.number("residentsetsize_raw", "residentsetsize")),
+            vmem_kib=_whole(ad.number("imagesize_raw", "imagesize")),
+            gpus=_whole(ad.number("gpusprovisioned", "requestgpus")),
         )
 
     def _skip_reason(self, ad: Ad) -> str | None:
@@ -134,6 +132,7 @@ def _measure(ad: Ad, name: str) -> float:
 
 
 def job_cores(ad: Ad, options: Options) -> int:
+    """The cores that the job held, or else asked for."""
     if options.cores:
         cores = ad.evaluate(options.cores)
         # glideinWMS passes numbers on as strings.

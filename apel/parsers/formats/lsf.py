@@ -18,6 +18,7 @@ _ANOTHER_RECORD = re.compile(r'"JOB_FINISH" "[\d.]+" \d')
 
 class Lsf(Parser):
     type = "lsf"
+    option_keys = frozenset({"scale_host_factor"})
     signature = re.compile(r'(?m)^[ \t]*+"[A-Z_]+" "[\d.]+" \d+ ')
 
     def parse(self, record: str) -> Outcome:

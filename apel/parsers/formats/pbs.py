@@ -4,7 +4,7 @@ import re
 
 from apel.model.errors import BadRecord
 from apel.model.events import REQUEUED
-from apel.parsers.base import Outcome, Parser, event_of, identity_of
+from apel.parsers.base import Outcome, Parser, identity_of, new_event
 from apel.parsers.formats.pbs_resources import allocation
 
 MAX_QUOTED = 1_000
@@ -37,6 +37,7 @@ _MS_IN_HOUR = {f"{s // 60:02}:{s % 60:02}": s * 1000 for s in range(3600)}
 
 class Pbs(Parser):
     type = "pbs"
+    option_keys = frozenset({"charge_requeues"})
     signature = re.compile(r"(?m)^[^;\n]{0,200}\d\d[^;\n]{0,6};[A-Za-z];[^;\n]*;")
 
     def parse(self, record: str) -> Outcome:
@@ -71,23 +72,19 @@ class Pbs(Parser):
         node, cores, nodes, gpus, word_bytes = allocation(items[11:], len(message))
         if not cores:
             self.warnings["no cores are logged, so 1 is counted"] += 1
-        return event_of(
-            (
-                job,
-                started,
-                ended,
-                _duration_ms(wall) if wall else (ended - started) * 1000,
-                _duration_ms(cpu) if cpu else 0,
-                identity_of(user, group, queue, account, project),
-                node,
-                cores or 1,
-                nodes,
-                _size_kib(rss, word_bytes) if rss else None,
-                _size_kib(vmem, word_bytes) if vmem else None,
-                gpus,
-                "" if letter == "E" else REQUEUED,
-            )
-        )
+        wall_ms = _duration_ms(wall) if wall else (ended - started) * 1000
+        cpu_ms = _duration_ms(cpu) if cpu else 0
+        return new_event(
+            job, started, ended, wall_ms, cpu_ms,
+            identity=identity_of(user, group, queue, account, project),
+            node=node,
+            cores=cores or 1,
+            nodes=nodes,
+            rss_kib=_size_kib(rss, word_bytes) if rss else None,
+            vmem_kib=_size_kib(vmem, word_bytes) if vmem else None,
+            gpus=gpus,
+            part="" if letter == "E" else REQUEUED,
+        )  # fmt: skip
 
 
 def _items(message: str) -> tuple[str, ...]:
