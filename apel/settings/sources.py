@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from glob import escape
@@ -44,6 +43,19 @@ class Source:
     qhost_timeout: float = 30
     quiet_after_days: float = 3
     options: Options = field(default_factory=Options)
+    given_keys: tuple[str, ...] = field(default=(), compare=False)  # those that the section sets
+
+    def ignored_keys(self, type: str) -> list[str]:
+        """A warning for each key that is set, and that only other batch systems heed."""
+        own = {key for parser in registry.of_type(type) for key in parser.option_keys}
+        warnings = []
+        for key in self.given_keys:
+            name = "attribute.NAME" if _ATTRIBUTE.fullmatch(key) else key
+            owners = {parser.type for parser in registry.BUILT_IN if name in parser.option_keys}
+            if owners and name not in own:
+                others = ", ".join(sorted(owners))
+                warnings.append(f"`{key}` does nothing for the type {type}; it is for {others}")
+        return warnings
 
 
 def parse_type(text: str) -> str:
@@ -78,25 +90,16 @@ def source(section: Section) -> Source:
         qhost_timeout=section.number("qhost_timeout", 30),
         quiet_after_days=section.number("quiet_after_days", 3),
         options=_options(section),
+        given_keys=tuple(key for key, value in section.values.items() if value.strip()),
     )
     section.finish()
     if not (found.paths or live):
         raise section.error("needs `path`, or `schedds`, `collectors` or `sacct`")
     if live and (found.type != live_type or (live.sacct and (live.schedds or live.collectors))):
         raise section.error("`sacct` is for the type slurm; `schedds` and `collectors`, htcondor")
-    for key, owners in _keys_of_other_types(section.values, found.type) if found.type else ():
-        section.warn(f"`{key}` does nothing for the type {found.type}; it is for {owners}")
+    for problem in found.ignored_keys(found.type) if found.type else ():
+        section.warn(problem)
     return found
-
-
-def _keys_of_other_types(values: Mapping[str, str], type: str) -> Iterator[tuple[str, str]]:
-    """The keys that are set and that only other batch systems heed, each with those systems."""
-    own = {key for parser in registry.of_type(type) for key in parser.option_keys}
-    for key, value in values.items():
-        name = "attribute.NAME" if _ATTRIBUTE.fullmatch(key) else key
-        owners = {parser.type for parser in registry.BUILT_IN if name in parser.option_keys}
-        if owners and name not in own and value.strip():
-            yield key, " and ".join(sorted(owners))
 
 
 def _qhost(section: Section) -> str:

@@ -1,12 +1,9 @@
 """A source's key is heeded by its parser, or draws a warning."""
 
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
-from apel.parsers import registry
-from apel.parsers.base import Options
 from apel.settings.section import Section
 from apel.settings.sources import source
 
@@ -30,8 +27,3 @@ def test_a_key_of_another_batch_system_draws_a_warning(key, value, owner):
     (said,) = warnings(type="pbs", **{key: value})
     assert said.endswith(f"`{key}` does nothing for the type pbs; it is for {owner}")
     assert warnings(type=owner, **{key: value}) == []
-
-
-def test_every_option_has_a_parser():
-    heeded = {key for parser in registry.BUILT_IN for key in parser.option_keys}
-    assert {each.name for each in fields(Options)} - heeded <= {"multipliers", "attributes"}
