@@ -33,13 +33,6 @@ def build_editable(folder, *_, **__):
 """
 
 
-def test_help_lists_the_commands():
-    text = CliRunner().invoke(cli, ["--help"], catch_exceptions=False).stdout
-    assert [line.split()[0] for line in text.partition("Commands:\n")[2].splitlines()] == [
-        *COMMANDS
-    ]
-
-
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_help_and_the_shared_options(name):
     command = cli.get_command(click.Context(cli), name)

@@ -56,6 +56,8 @@ def _files(subject: str, source: Source, conn: Connection | None) -> Iterator[Ve
             mend = "narrow `path` to the accounting logs, or mend `type`"
             faults.append(fault(subject, ConfigError(f"{file.name}: {error}"), mend))
     yield from _first_few(faults)
+    for type in () if source.type else dict.fromkeys(types.values()):
+        yield from (warning(subject, text) for text in source.ignored_keys(type))
     if types:
         kinds = " and ".join(Counter(types.values()))
         if not faults:
