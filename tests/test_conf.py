@@ -63,6 +63,7 @@ def test_every_file_has_a_test():
     assert [name for name in names if f'"{name}"' not in Path(__file__).read_text()] == []
 
 
+@pytest.mark.slow
 def test_overlapping_runs_of_the_example_are_silent_and_private(lite):
     shutil.copytree(CONF / "example-logs", lite.folder / "example-logs")
     shutil.copy(CONF / "example.cfg", lite.config)
@@ -79,6 +80,7 @@ def test_overlapping_runs_of_the_example_are_silent_and_private(lite):
     assert lite.run("check").stdout.endswith("0 faults, 0 warnings\n")
 
 
+@pytest.mark.slow
 def test_a_single_host_runs_from_cron_and_its_log_is_rotated(host):
     site = host("single-host.cfg", "site")
     line = moved("apel.cron", site.folder).splitlines()[-1]
@@ -131,3 +133,27 @@ def test_systemd_accepts_the_units_and_apel_their_commands(tmp_path):
     done = subprocess.run(words, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
     assert "apel" not in done.stderr
+
+
+def test_the_run_may_use_sudo():
+    # With User=, each of these sets or implies NoNewPrivileges; see systemd.exec(5).
+    forbidding = (
+        "NoNewPrivileges", "DynamicUser", "LockPersonality", "MemoryDenyWriteExecute",
+        "PrivateDevices", "ProtectClock", "ProtectHostname", "ProtectKernel", "Restrict",
+        "SystemCall",
+    )  # fmt: skip
+    lines = (CONF / "apel.service").read_text().splitlines()
+    assert [line for line in lines if line.startswith(forbidding)] == []
+
+
+def test_the_manuals_role_for_probes_can_look(postgres, tmp_path):
+    site = Site(tmp_path, postgres.new_database())
+    site.publish()
+    site.run("upgrade")
+    site.sql(re.search(r"(?s)```sql\n(.*?)```", (ROOT / "docs/install.md").read_text())[1])
+    site.write("log", pbs(1))
+    site.run("run")
+    probe = "--db", site.db.replace("apel@", "apel_probe@")
+    for command in "report", "jobs", "hosts", "sources":
+        assert site.json(command, *probe) == site.json(command) != []
+    assert site.json("status", *probe, status=None)["months"][0]["stored"] == 1

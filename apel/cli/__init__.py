@@ -8,12 +8,26 @@ import click
 
 from apel.cli.exits import prepare_process, reported
 
-COMMANDS = (
-    "init", "check", "run", "parse", "send", "status", "report", "jobs", "hosts", "policy",
-    "sources", "rejects", "conflicts", "outbox", "receive", "sync", "pool", "import", "prune",
-    "rename-cluster", "upgrade",
-)  # fmt: skip
-_MODULES = {"import": "apel.legacy.import_command", "rename-cluster": "apel.cli.rename_cluster"}
+# A command's name here is all that `apel --help` and docs/commands.md need. Its module is
+# apel.cli.NAME unless _MODULES says otherwise, and has the name `command`.
+GROUPS = {
+    "Set up": ("init", "check", "import"),
+    "Read and publish": ("run", "parse", "send"),
+    "See usage": ("report", "jobs", "hosts", "pool"),
+    "Watch": ("status", "sources", "outbox"),
+    "Correct": ("policy", "rejects", "conflicts", "rename-cluster"),
+    "Run a centre": ("receive", "sync"),
+    "Keep the database": ("upgrade", "prune"),
+}
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)
+_MODULES = {"import": "apel.legacy.import_command"}
+
+
+def _load(name: str) -> click.Command:
+    module = _MODULES.get(name, f"apel.cli.{name.replace('-', '_')}")
+    command: click.Command = import_module(module).command
+    gc.freeze()  # what was imported stays, so the collector need not look through it
+    return command
 
 
 class _Commands(click.Group):
@@ -25,13 +39,15 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = import_module(
-            _MODULES.get(cmd_name, f"apel.cli.{cmd_name}")
-        ).command
-        gc.freeze()  # what was imported stays, so the collector need not look through it
-        return command
+        return _load(cmd_name) if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), _load(name).get_short_help_str(200)) for name in names]
+                )
 
 
 @click.group(
