@@ -3,30 +3,25 @@
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Engine
 
-from apel.centre.jobs import store_jobs
-from apel.db import audit, bulk, clusters, events, layout, locks, received, rejects, schema, state
+from apel.centre import kinds
+from apel.centre.kinds.base import Arrival
+from apel.db import clusters, locks, received, rejects, schema
 from apel.db.clusters import Cluster
 from apel.db.connect import transact
 from apel.db.interned import Interned
-from apel.db.totals import stored_summary
-from apel.ingest.columns import months
-from apel.messages.kinds import KINDS
-from apel.messages.read import Message, read
-from apel.messages.safe import centre_key, compared
+from apel.messages.read import Message
+from apel.messages.safe import compared
 from apel.model.errors import BadMessage
 from apel.model.text import storable
-from apel.model.times import first_day
 from apel.transport.base import Parcel
 from apel.transport.verifying import Opened, Verifier
 
 MAX_SITES = 1000  # in one message; each takes a lock
-RECEIVED = "(received)"  # the source of a centre's jobs
 _NAME_LENGTH = 1000
 
 
@@ -35,22 +30,11 @@ class Loaded(NamedTuple):
     refusal: str = ""
 
 
-class _Arrival(NamedTuple):
-    digest: str | None
-    name: str
-    signer: str
-    kind: str
-    records: int
-    revision: int
-    received_at: int
-
-
 class Loader:
     def __init__(self, engine: Engine, verifier: Verifier) -> None:
         self._engine, self._verifier = engine, verifier
         self._interned = Interned()
         self._clusters: dict[str, Cluster] = {}
-        self._months: set[int] = set()  # that have a partition, unless sealed since
 
     def take(self, parcel: Parcel) -> Loaded:
         """After this the parcel may be acknowledged. An outage raises, and refuses nothing."""
@@ -87,7 +71,9 @@ class Loader:
 
     def _load(self, parcel: Parcel, arrived_ms: int) -> int:
         opened = self._verifier.unwrap(parcel)
-        return self.store(parcel.name, opened, read(opened.body, int(time.time())), arrived_ms)
+        return self.store(
+            parcel.name, opened, kinds.read(opened.body, int(time.time())), arrived_ms
+        )
 
     def store(self, name: str, opened: Opened, message: Message, arrived_ms: int) -> int:
         if not (by_site := _by_site(message, opened)):
@@ -95,41 +81,39 @@ class Loader:
         if new := {site: by_site[site][0].site for site in by_site.keys() - self._clusters.keys()}:
             self._clusters |= transact(self._engine, partial(_enrol, spellings=new))
         known = {site: self._clusters[site] for site in by_site}
-        if message.kind.family == "jobs":
-            sealed = min(cluster.sealed_before for cluster in known.values())
-            ends = [job.ended for jobs in by_site.values() for job in jobs]
-            if needed := {month for month in months(ends) if month >= sealed} - self._months:
-                layout.ensure_partitions(self._engine, needed)
-                self._months |= needed
-        arrival = _Arrival(
-            digest=_digest(opened),
-            name=storable(name)[:_NAME_LENGTH],
-            signer=storable(opened.signer),
-            kind=message.kind.name,
-            records=len(message.records),
-            revision=arrived_ms if opened.revision is None else opened.revision,
-            received_at=int(time.time()),
-        )
-        by_cluster = {known[site].id: records for site, records in by_site.items()}
-        transact(self._engine, partial(self._store, arrival=arrival, by_cluster=by_cluster))
-        self._interned.committed()
-        return arrival.records
+        kind = kinds.BY_FAMILY[message.kind.family]
+        kind.prepare(self._engine, list(known.values()), message.records)
+        revision, now = arrived_ms if opened.revision is None else opened.revision, int(time.time())
 
-    def _store(self, conn: Connection, arrival: _Arrival, by_cluster: dict[int, list[Any]]) -> None:
-        locks.clusters(conn, by_cluster)
-        self._interned.begin(conn)
-        if not (message_id := received.add_message(conn, **arrival._asdict())):
-            return
-        family, revision, now = KINDS[arrival.kind].family, arrival.revision, arrival.received_at
-        for cluster_id, records in by_cluster.items():
-            cluster = clusters.get(conn, cluster_id)
-            clusters.change(conn, cluster_id, heard_at=now)
-            if family == "jobs":
-                counts = store_jobs(conn, self._interned, cluster, records, message_id, revision)
-                source_id = audit.source_id(conn, "", RECEIVED, now, False, 0)
-                audit.add_counts(conn, source_id, cluster_id, counts)
-            else:
-                _store_monthly(conn, cluster, family, records, revision, now)
+        def work(conn: Connection) -> None:
+            locks.clusters(conn, (cluster.id for cluster in known.values()))
+            self._interned.begin(conn)
+            message_id = received.add_message(
+                conn,
+                digest=_digest(opened),
+                name=storable(name)[:_NAME_LENGTH],
+                signer=storable(opened.signer),
+                kind=message.kind.name,
+                records=len(message.records),
+                revision=revision,
+                received_at=now,
+            )
+            if not message_id:
+                return
+            arrival = Arrival(
+                message_id=message_id,
+                kind=message.kind,
+                revision=revision,
+                received_at=now,
+                interned=self._interned,
+            )
+            for site, records in by_site.items():
+                clusters.change(conn, known[site].id, heard_at=now)
+                kind.store(conn, clusters.get(conn, known[site].id), records, arrival)
+
+        transact(self._engine, work)
+        self._interned.committed()
+        return len(message.records)
 
 
 def _digest(opened: Opened) -> str | None:
@@ -159,28 +143,3 @@ def _enrol(conn: Connection, spellings: dict[str, str]) -> dict[str, Cluster]:
         site: clusters.ensure(conn, site, storable(spelling), "", remote=True)
         for site, spelling in sorted(spellings.items())
     }
-
-
-def _store_monthly(
-    conn: Connection, cluster: Cluster, family: str, records: Sequence[Any], revision: int, now: int
-) -> None:
-    """Summaries or sync records. Of two with one key, the later counts, as at an APEL centre."""
-    forgotten = state.get(conn, state.FORGOTTEN_BEFORE, 0)
-    common = {"cluster_id": cluster.id, "revision": revision, "updated_at": now}
-    rows = [
-        _row(family, record) | common | {"digest": bulk.digest(family, *centre_key(record))}
-        for record in records
-        if record.month >= forgotten
-    ]
-    if family == "sync":
-        received.keep_newest(conn, schema.received_syncs, rows)
-    else:
-        kept = received.keep_newest(conn, schema.received_summaries, rows)
-        events.note_dirty(conn, {(cluster.id, first_day(row["month"])) for row in kept})
-
-
-def _row(family: str, record: Any) -> dict[str, Any]:
-    values = record._asdict()
-    if family != "sync":
-        values = stored_summary(record)._asdict() | {"family": family}
-    return {name: storable(each) if type(each) is str else each for name, each in values.items()}

@@ -7,6 +7,7 @@ from tempfile import TemporaryFile
 import click
 from sqlalchemy import Engine
 
+from apel.centre.kinds import pass_on
 from apel.cli.exits import NEEDS_ATTENTION, leave, say, status_of
 from apel.cli.options import DAYS, database, existing_database, period, with_settings
 from apel.model.endpoint import Endpoint
@@ -68,7 +69,7 @@ def command(
 def _show(settings: Settings, again: range | None) -> list[int]:
     # A pager would keep the transaction open, and with it every writer waiting.
     with existing_database(settings) as engine, TemporaryFile() as shown:
-        filled = preview(engine, settings, again, shown.write)
+        filled = preview(engine, settings, again, shown.write, pass_on)
         shown.seek(0)
         shutil.copyfileobj(shown, sys.stdout.buffer)
     return _held(filled, notes=True)
@@ -78,7 +79,7 @@ def deliver(
     engine: Engine, settings: Settings, endpoint: Endpoint, again: range | None, *, notes: bool
 ) -> tuple[Sent, list[int]]:
     """Send, say what needs attention, and return the exit statuses that it calls for."""
-    sent = send(engine, settings.publishing, endpoint, again)
+    sent = send(engine, settings.publishing, endpoint, again, pass_on)
     statuses = _held(sent.filled, notes=notes)
     if sent.problem:
         say(str(sent.problem))

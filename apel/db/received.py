@@ -27,7 +27,7 @@ def revisions(conn: Connection, message_ids: Iterable[int]) -> dict[int, int]:
 
 
 def keep_newest(conn: Connection, table: Table, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Replace summaries or sync records by their digest, unless those stored are newer."""
+    """Replace summaries or sync records by digest. Return those older than what is stored."""
     by_digest = {row["digest"]: row for row in rows}
     query = select(table.c.digest, table.c.revision).where(
         bulk.among(conn, table.c.digest, by_digest)
@@ -39,7 +39,7 @@ def keep_newest(conn: Connection, table: Table, rows: list[dict[str, Any]]) -> l
     )
     if newer:
         bulk.insert_rows(conn, table, list(newer[0]), [list(row.values()) for row in newer])
-    return newer
+    return [row for key, row in by_digest.items() if row["revision"] < stored.get(key, 0)]
 
 
 def summaries_in_use(conn: Connection, cluster_id: int, month: int) -> Sequence[Row[Any]]:

@@ -7,20 +7,15 @@ from typing import Any
 
 from lxml import etree
 
-from apel.messages.kinds import FIELDS
+from apel.messages.kinds import CAR_NAMESPACE, FIELDS
 from apel.messages.values import ABSENT, CONVERSIONS, Values, iso_time, shown
 from apel.model.errors import BadMessage, BadRecord
 from apel.model.times import time_text
 
-NAMESPACE = "http://eu-emi.eu/namespaces/2012/11/computerecord"
-HEAD = f'<?xml version="1.0" ?>\n<urf:UsageRecords xmlns:urf="{NAMESPACE}">\n'.encode()
+HEAD = f'<?xml version="1.0" ?>\n<urf:UsageRecords xmlns:urf="{CAR_NAMESPACE}">\n'.encode()
 TAIL = b"</urf:UsageRecords>\n"
 
-_URF = f"{{{NAMESPACE}}}"
-_OTHER_FORMATS = {
-    "storagerecord": "this is a storage accounting message; only batch jobs are accounted here",
-    "aggregatedcomputerecord": "aggregated usage records (AUR) are not read; send summaries",
-}
+_URF = f"{{{CAR_NAMESPACE}}}"
 # Elements that are named as the keys of a text message.
 _PLAIN = (
     "Site", "SubmitHost", "MachineName", "Queue", "LocalJobId", "LocalUserId", "GlobalUserName",
@@ -54,7 +49,7 @@ Element = etree._Element
 
 
 def format_record(job: Values) -> bytes:
-    record = etree.Element(_URF + "UsageRecord", nsmap={"urf": NAMESPACE})
+    record = etree.Element(_URF + "UsageRecord", nsmap={"urf": CAR_NAMESPACE})
     ended = time_text(job["ended"])
     identity = f"{job['cluster']} {job['job']} {ended}".strip()
     # The end time stands for the time of creation, so that one job always gives the same bytes.
@@ -97,17 +92,7 @@ def _put(parent: Element, tag: str, value: object, **attributes: str) -> None:
         _add(parent, tag, **attributes).text = str(value)
 
 
-def parse(body: bytes) -> Iterator[Values]:
-    parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
-    try:
-        root = etree.fromstring(body, parser)
-    except etree.XMLSyntaxError as error:
-        raise BadMessage(f"the XML is not well formed: {str(error)[:200]!r}") from None
-    if root.getroottree().docinfo.internalDTD is not None:
-        raise BadMessage("XML with a DTD or entities is refused")
-    if not root.tag.startswith(_URF):
-        name = root.tag.partition("}")[0].rpartition("/")[2]
-        raise BadMessage(_OTHER_FORMATS.get(name, f"the XML is not CAR: {shown(root.tag)}"))
+def parse(root: Element) -> Iterator[Values]:
     records = list(root.iter(_URF + "UsageRecord"))
     if not records:
         raise BadMessage("the XML holds no UsageRecord")

@@ -1,13 +1,15 @@
 """The kinds of message, each with its header and its keys in the order written."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Family = Literal["jobs", "plain", "normalised-v0.3", "normalised-v0.4", "sync"]
+CAR_NAMESPACE = "http://eu-emi.eu/namespaces/2012/11/computerecord"
 
 
 class Kind(NamedTuple):
+    """One way to write records down."""
+
     name: str
-    family: Family  # kinds of one family replace each other's rows at an APEL centre
+    family: str  # kinds of one family replace each other's rows at an APEL centre
     header: str = ""  # CAR is XML, and has none
     keys: tuple[str, ...] = ()
     labelled: tuple[str, ...] = ()  # keys whose value is written {benchmark: number}

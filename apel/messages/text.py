@@ -4,13 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from apel.messages.kinds import FIELDS, KINDS, Kind
+from apel.messages.kinds import FIELDS, Kind
 from apel.messages.values import ABSENT, CONVERSIONS, Values, labelled, shown
-from apel.model.errors import BadMessage, BadRecord
+from apel.model.errors import BadRecord
 
-_BY_HEADER = {kind.header.lower(): kind for kind in KINDS.values() if kind.header}
-# APEL takes any other version of these two for the older form.
-_ANY_VERSION = {"apel-individual-job-message": "jobs-v0.3", "apel-sync-message": "sync"}
 _IGNORED = ("submithosttype", "updatetime")
 # Numbers that differ from job to job. Reading them is most of the work, so they take a short cut.
 _SELDOM_EQUAL = ("wall_s", "cpu_s", "started", "ended", "rss_kib", "vmem_kib")
@@ -26,34 +23,8 @@ def format_record(kind: Kind, keys: tuple[str, ...], values: Values) -> bytes:
     return "".join(lines).encode("ascii") + b"%%\n"
 
 
-def parse(body: bytes) -> tuple[Kind, Iterator[Values]]:
-    try:
-        text = body.decode("utf-8")
-    except UnicodeDecodeError as error:
-        raise BadMessage(f"line {_line_number(body, error.start)} is not UTF-8 text") from None
-    if (nul := body.find(0)) >= 0:
-        raise BadMessage(f"line {_line_number(body, nul)} holds a NUL character")
-    header, _, records = text.partition("\n")
-    kind = _kind(header)
-    return kind, _records(kind, records)
-
-
-def _line_number(body: bytes, offset: int) -> int:
-    return body.count(b"\n", 0, offset) + 1
-
-
-def _kind(header: str) -> Kind:
-    name, _, version = (part.strip() for part in header.lower().partition(":"))
-    if name.startswith("apel-cloud-"):
-        raise BadMessage("this is a cloud accounting message; only batch jobs are accounted here")
-    if kind := _BY_HEADER.get(f"{name}: {version}"):
-        return kind
-    if name in _ANY_VERSION and version.isprintable():
-        return KINDS[_ANY_VERSION[name]]
-    raise BadMessage(f"the first line is not a known APEL header: {shown(header)}")
-
-
-def _records(kind: Kind, text: str) -> Iterator[Values]:
+def parse(kind: Kind, text: str) -> Iterator[Values]:
+    """Read what follows the header."""
     known = _Lines(kind)
     meaning, sites = known.__getitem__, known.sites
     for record in text.split("%%"):

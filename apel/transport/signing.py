@@ -1,6 +1,7 @@
 """Turn a message into the parcel that leaves the site."""
 
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from apel.model.endpoint import Endpoint
 from apel.model.errors import ConfigError
@@ -30,15 +31,30 @@ class Signer:
         return Parcel(name, self._envelope.seal(signed) if self._envelope else signed)
 
 
-def expiry_warning(endpoint: Endpoint) -> str | None:
+class Expiry(NamedTuple):
+    """A certificate that has expired, or soon will."""
+
+    text: str
+    expired: bool
+
+
+def expiries(endpoint: Endpoint) -> list[Expiry]:
     """Raises ConfigError for a certificate that cannot be read."""
-    warnings = []
+    found = []
     for path in filter(None, (endpoint.certificate, endpoint.encrypt_to)):
         from apel.transport.credentials import load_certificate
 
         end = load_certificate(path).not_valid_after_utc
         left = end - datetime.now(UTC)
         if left <= _WARN_FROM:
-            verb = "expires" if left > timedelta() else "expired"
-            warnings.append(f"the certificate {path} {verb} on {end:%Y-%m-%d}; renew it")
-    return "; ".join(warnings) or None
+            expired = left <= timedelta()
+            verb = "expired" if expired else "expires"
+            found.append(
+                Expiry(f"the certificate {path} {verb} on {end:%Y-%m-%d}; renew it", expired)
+            )
+    return found
+
+
+def expiry_warning(endpoint: Endpoint) -> str | None:
+    """All of `expiries`, in one line."""
+    return "; ".join(each.text for each in expiries(endpoint)) or None

@@ -1,7 +1,9 @@
 """Queue every month that has changed since it was last queued."""
 
 import json
+import time
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -18,15 +20,33 @@ from apel.totals.merge import only_summarised, origin
 from apel.totals.summariser import summarise
 from apel.unloader import jobs, parts, summaries
 from apel.unloader.choice import is_wanted, why_held
-from apel.unloader.writer import Writer
+from apel.unloader.writer import Outgoing, Writer
 
 _ASKED = "months asked for"
 _ONLY_SUMMARIES = "sent only summaries, which cannot go on as single jobs; see `messages`"
 
+# Gives the messages of the kinds of record that are not made from the totals.
+PassOn = Callable[[Connection, Publishing, range | None], Iterable[Outgoing]]
+
+
+class Note(str):
+    """Something to know about a send, which is no fault."""
+
+    fact: str
+    advice: str  # in terms of `apel` commands
+    partial_month: bool  # it is about a month that logs may cover only in part
+
+    def __new__(cls, fact: str, advice: str = "", *, partial_month: bool = False) -> "Note":
+        note = super().__new__(cls, f"{fact}; {advice}" if advice else fact)
+        note.fact, note.advice, note.partial_month = fact, advice, partial_month
+        return note
+
 
 class Filled(NamedTuple):
+    """What filling the outbox has to tell."""
+
     held: Counter[tuple[int, str]]  # jobs, by month and reason
-    notes: list[str]
+    notes: list[Note]
 
 
 def partly_covered(conn: Connection, options: Publishing) -> dict[int, int]:
@@ -42,10 +62,11 @@ def partly_covered(conn: Connection, options: Publishing) -> dict[int, int]:
     }
 
 
-def partly_covered_text(cluster: str, month: int) -> str:
-    return (
-        f"{month_text(month)} of {cluster} is not published, as its logs may cover only a part; "
-        f"read older logs, or ask for it with `apel send --month {month_text(month)}`"
+def partly_covered_text(cluster: str, month: int) -> Note:
+    return Note(
+        f"{month_text(month)} of {cluster} is not published, as its logs may cover only a part",
+        f"read older logs, or ask for it with `apel send --month {month_text(month)}`",
+        partial_month=True,
     )
 
 
@@ -61,12 +82,19 @@ def is_needed(conn: Connection, options: Publishing) -> bool:
     return changed or totals.any_dirty_days(conn) or bool(outbox.unsent(conn))
 
 
-def fill(conn: Connection, options: Publishing, again: range | None = None) -> Filled:
+def fill(
+    conn: Connection, options: Publishing, again: range | None = None, pass_on: PassOn | None = None
+) -> Filled:
     """`again` are days to send even if the centre has them; summaries go for their whole months."""
     summarise(conn)
     floor = max(options.first_month, state.get(conn, state.FORGOTTEN_BEFORE, 0))
     sealed_before = state.get(conn, state.SEALED_BEFORE, 0)
+    passed_on = 0
+    for each in pass_on(conn, options, again) if pass_on and options.forward_received else ():
+        passed_on = outbox.add(conn, *each, time.time_ns() // 10**6)
     asked = _asked(conn, again, floor) if again else set()
+    if again and not (asked or passed_on):
+        raise ConfigError("there is no usage in that time; `apel report` shows the months")
     known = clusters.by_id(conn) if options.forward_received else clusters.local(conn)
     days = asked | _changed_days(conn, options, list(known))
     writer, notes, partial = Writer(conn, options), [], partly_covered(conn, options)
@@ -81,7 +109,9 @@ def fill(conn: Connection, options: Publishing, again: range | None = None) -> F
         if _by_jobs(options) and month >= sealed_before:
             _queue_jobs(writer, own, sorted(known.keys() - incomplete))
         elif _by_jobs(options) and any(own.values()):
-            notes.append(f"{month_text(month)} is sealed, and has no single jobs left to send")
+            notes.append(
+                Note(f"{month_text(month)} is sealed, and has no single jobs left to send")
+            )
         _queue_totals(writer, month, set(known), incomplete, any(own.values()))
     # What is held back is tried, and named, again by the next run, while it can be mended.
     held_months = {month for month, _ in writer.held if month >= sealed_before}
@@ -128,10 +158,8 @@ def _asked(conn: Connection, again: range, floor: int) -> set[int]:
             "or their identities have been removed"
         )
     days = _days_with_anything(conn, again)
-    if not days:
-        raise ConfigError("there is no usage in that time; `apel report` shows the months")
     # A longer time is no request to replace a centre's full month with one covered in part.
-    if (month := month_of(again[0])) == month_of(again[-1]):
+    if days and (month := month_of(again[0])) == month_of(again[-1]):
         state.put(conn, _ASKED, sorted({*state.get(conn, _ASKED, []), month}))
     return days
 

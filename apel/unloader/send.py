@@ -18,11 +18,13 @@ from apel.model.text import storable
 from apel.settings.links import Publishing
 from apel.settings.model import Settings
 from apel.totals.apply import UNAPPLIED, proposed, settle_in
-from apel.unloader.fill import Filled, adds_parts, fill, is_needed
+from apel.unloader.fill import Filled, Note, PassOn, adds_parts, fill, is_needed
 
 
 @dataclass(slots=True)
 class Sent:
+    """What a send queued, delivered and left waiting."""
+
     filled: Filled = field(default_factory=lambda: Filled(Counter(), []))
     messages: int = 0
     records: int = 0
@@ -31,14 +33,19 @@ class Sent:
 
 
 def send(
-    engine: Engine, options: Publishing, endpoint: Endpoint, again: range | None = None
+    engine: Engine,
+    options: Publishing,
+    endpoint: Endpoint,
+    again: range | None = None,
+    pass_on: PassOn | None = None,
 ) -> Sent:
+    """Queue what has changed, and the days `again`; then deliver all that waits."""
     sent = Sent()
     with engine.connect() as conn:
         needed = again or is_needed(conn, options)
-    if needed:
+    if needed or (pass_on and options.forward_received):
         _prepare(engine, options)
-        sent.filled = transact(engine, partial(fill, options=options, again=again))
+        sent.filled = transact(engine, partial(fill, options=options, again=again, pass_on=pass_on))
     if _next(engine):
         with locks.sending(engine):
             _deliver(engine, endpoint, sent)
@@ -46,17 +53,21 @@ def send(
 
 
 def preview(
-    engine: Engine, settings: Settings, again: range | None, show: Callable[[bytes], object]
+    engine: Engine,
+    settings: Settings,
+    again: range | None,
+    show: Callable[[bytes], object],
+    pass_on: PassOn | None = None,
 ) -> Filled:
     """Show each message that would leave, and keep none of the work."""
 
     def work(conn: Connection) -> Filled:
         settle_in(conn, settings)
-        filled = fill(conn, settings.publishing, again)
+        filled = fill(conn, settings.publishing, again, pass_on)
         for message in outbox.waiting(conn):
             show(message.body)
         if proposed(conn, settings).changes:
-            filled.notes.append(f"warning: {UNAPPLIED}")
+            filled.notes.append(Note(f"warning: {UNAPPLIED}"))
         return filled
 
     return transact(engine, work, keep=False)

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
@@ -15,8 +16,19 @@ from apel.model.errors import BadRecord
 from apel.settings.links import Publishing
 
 
+class Outgoing(NamedTuple):
+    """A message that is ready for the outbox."""
+
+    kind: str
+    month: int  # the earliest that it is about; pruning goes by it
+    body: bytes
+    records: int
+
+
 @dataclass(slots=True)
 class Writer:
+    """One run's way into the outbox, with what it held back."""
+
     conn: Connection
     options: Publishing
     now: int = field(default_factory=lambda: int(time.time()))
