@@ -17,6 +17,8 @@ BLAH = "BLAH line"
 
 
 class Tally(NamedTuple):
+    """What records are counted under."""
+
     outcome: str
     reason: str = ""
     month: int = 0  # 0 where a record has none

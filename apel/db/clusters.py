@@ -12,6 +12,8 @@ from apel.model.times import DAY_S, first_day
 
 
 class Cluster(NamedTuple):
+    """A row of the table `clusters`."""
+
     id: int
     name: str
     remote: bool
@@ -32,25 +34,27 @@ def by_id(conn: Connection, ids: Iterable[int] | None = None) -> dict[int, Clust
     query = select(clusters).order_by(clusters.c.id)
     if ids is not None:
         query = query.where(bulk.among(conn, clusters.c.id, ids))
-    return {row.id: Cluster(*row) for row in conn.execute(query)}
+    return {row.id: Cluster(**row._mapping) for row in conn.execute(query)}
 
 
 def get(conn: Connection, cluster_id: int) -> Cluster:
     if not (row := conn.execute(select(clusters).where(clusters.c.id == cluster_id)).first()):
         raise Unavailable("a cluster has just been renamed; run this again")
-    return Cluster(*row)
+    return Cluster(**row._mapping)
 
 
 def local(conn: Connection) -> dict[int, Cluster]:
+    """By id: the clusters whose logs are read here."""
     return {
-        row.id: Cluster(*row) for row in conn.execute(select(clusters).where(~clusters.c.remote))
+        row.id: Cluster(**row._mapping)
+        for row in conn.execute(select(clusters).where(~clusters.c.remote))
     }
 
 
 def named(conn: Connection, name: str, remote: bool = False) -> Cluster | None:
     query = select(clusters).where(clusters.c.name == name, clusters.c.remote == remote)
     row = conn.execute(query).first()
-    return Cluster(*row) if row else None
+    return Cluster(**row._mapping) if row else None
 
 
 def ensure(conn: Connection, name: str, site: str, type: str, remote: bool = False) -> Cluster:

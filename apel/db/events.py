@@ -1,7 +1,7 @@
 """Store, find and withdraw events. The caller holds the cluster's lock."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -14,9 +14,11 @@ from apel.db import bulk
 from apel.db.schema import dirty_days, events, spans
 from apel.model.times import DAY_S
 
+Key = tuple[int, int, str, str, int]  # the table's primary key
+
 
 class Stored(NamedTuple):
-    """An event as its table holds it. The first five fields are the key."""
+    """An event as its table holds it."""
 
     cluster_id: int
     ended: int
@@ -34,9 +36,21 @@ class Stored(NamedTuple):
     cpu_ms: int
     rss_kib: int | None
     vmem_kib: int | None
+    facts: tuple[Any, ...]  # the table's other columns, which storing only passes on
+
+    @property
+    def key(self) -> Key:
+        return self.cluster_id, self.ended, self.job, self.part, self.elapsed
+
+    @property
+    def started(self) -> int:
+        return self.ended - self.elapsed
 
 
-_KEY = Stored._fields[:5]
+_KEY = events.primary_key.columns.keys()
+_NAMED = tuple(name for name in Stored._fields if name != "facts")
+_FACTS = tuple(column.name for column in events.c if column.name not in _NAMED)
+COLUMNS = _NAMED + _FACTS
 
 
 def insert(conn: Connection, columns: bulk.Columns) -> None:
@@ -48,8 +62,16 @@ def insert(conn: Connection, columns: bulk.Columns) -> None:
 
 
 def as_columns(rows: Sequence[Stored]) -> bulk.Columns:
-    columns = zip(*rows, strict=True) if rows else [()] * len(Stored._fields)
-    return dict(zip(Stored._fields, columns, strict=True))
+    if not rows:
+        return dict.fromkeys(COLUMNS, ())
+    *named, facts = zip(*rows, strict=True)
+    return dict(zip(COLUMNS, (*named, *zip(*facts, strict=True)), strict=True))
+
+
+def as_rows(columns: bulk.Columns) -> list[Stored]:
+    count = len(columns["job"])
+    facts = zip(*(columns[name] for name in _FACTS), strict=True) if _FACTS else [()] * count
+    return list(map(Stored._make, zip(*(columns[name] for name in _NAMED), facts, strict=True)))
 
 
 def note_dirty(conn: Connection, days: Collection[tuple[int, int]]) -> None:
@@ -67,12 +89,12 @@ def ending_at(conn: Connection, cluster_id: int, ends: Sequence[int]) -> list[St
     if last is None:
         return []
     overlap = sorted({ended for ended in ends if ended <= last})
-    return _where(conn, own, bulk.among(conn, events.c.ended, overlap))
+    return matching(conn, own, bulk.among(conn, events.c.ended, overlap))
 
 
 def of_jobs(conn: Connection, jobs: Iterable[str], *also: ColumnElement[bool]) -> list[Stored]:
     """In any cluster. This reads every event unless the job index exists."""
-    return _where(conn, bulk.among(conn, events.c.job, set(jobs)), *also)
+    return matching(conn, bulk.among(conn, events.c.job, set(jobs)), *also)
 
 
 def parts_of(conn: Connection, jobs: Iterable[str]) -> list[Stored]:
@@ -81,7 +103,7 @@ def parts_of(conn: Connection, jobs: Iterable[str]) -> list[Stored]:
 
 def parts_on(conn: Connection, cluster_ids: Iterable[int], day: int) -> list[Stored]:
     within = events.c.ended.between(day * DAY_S, (day + 1) * DAY_S - 1)
-    return _where(
+    return matching(
         conn, bulk.among(conn, events.c.cluster_id, cluster_ids), within, events.c.part != ""
     )
 
@@ -111,7 +133,7 @@ def read_from(
     ).one()
     if earliest is None:
         return []
-    return _where(
+    return matching(
         conn,
         events.c.cluster_id == cluster_id,
         events.c.ended.between(earliest, latest),
@@ -127,15 +149,17 @@ def note_span(conn: Connection, log_id: int, lines: Sequence[int], ends: Sequenc
 
 
 def withdraw(conn: Connection, rows: Collection[Stored]) -> None:
-    bulk.delete_rows(conn, events, _KEY, [row[:5] for row in rows])
+    bulk.delete_rows(conn, events, _KEY, [row.key for row in rows])
     note_dirty(conn, {(row.cluster_id, row.ended // DAY_S) for row in rows})
 
 
 def set_identities(conn: Connection, changes: Collection[tuple[Stored, int]]) -> None:
-    rows = [(identity_id, *row[:5]) for row, identity_id in changes]
+    rows = [(identity_id, *row.key) for row, identity_id in changes]
     bulk.update_rows(conn, events, ["identity_id"], _KEY, rows)
     note_dirty(conn, {(row.cluster_id, row.ended // DAY_S) for row, _ in changes})
 
 
-def _where(conn: Connection, *conditions: ColumnElement[bool]) -> list[Stored]:
-    return list(map(Stored._make, conn.execute(select(events).where(*conditions)).all()))
+def matching(conn: Connection, *conditions: ColumnElement[bool]) -> list[Stored]:
+    """The events that meet conditions on their table."""
+    rows = conn.execute(select(*events.c[COLUMNS]).where(*conditions)).all()
+    return as_rows(dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))) if rows else []

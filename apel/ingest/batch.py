@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import sub
 from typing import Any, NamedTuple
@@ -25,6 +25,8 @@ _MOST_REASON = 300
 
 
 class Task(NamedTuple):
+    """A piece of a log, with all that a process needs to parse it."""
+
     parser: type[Parser]
     options: Options
     head: str
@@ -122,11 +124,22 @@ def add_events(
     columns: dict[str, Sequence[Any]] = dict(
         zip(Event._fields, zip(*events, strict=True), strict=True)
     )
+    add_columns(batch, columns, lines, logs)
+
+
+def add_columns(
+    batch: Batch, given: Mapping[str, Sequence[Any]], lines: Sequence[int], logs: Sequence[int]
+) -> None:
+    """Add events as columns, named after Event's fields. One left out takes its default."""
+    columns: dict[str, Sequence[Any]] = {
+        name: given[name] if name in given else [Event._field_defaults[name]] * len(lines)
+        for name in Event._fields
+    }
     batch.identities, columns["identity_id"] = _numbered(columns.pop("identity"))
     batch.nodes, columns["node_id"] = _numbered(columns.pop("node"))
     columns["elapsed"] = list(map(sub, columns["ended"], columns.pop("started")))
     columns["job"], columns["part"] = all_storable(columns["job"]), all_storable(columns["part"])
-    if len(set(columns["job"])) < len(events):
+    if len(set(columns["job"])) < len(lines):
         batch.repeated = {job for job, count in Counter(columns["job"]).items() if count > 1}
     batch.events = columns | {"line": lines, "log_id": logs}
 
@@ -134,7 +147,8 @@ def add_events(
 def add_submissions(
     batch: Batch, submissions: Sequence[Submission], lines: list[int], logs: list[int]
 ) -> None:
-    jobs, times, *who = zip(*submissions, strict=True)
+    given = dict(zip(Submission._fields, zip(*submissions, strict=True), strict=True))
+    jobs, times, who = given["job"], given["time"], (given["dn"], given["fqan"], given["ce_id"])
     numbers: dict[tuple[str, ...], int] = {}
     indexes = [numbers.setdefault(each, len(numbers)) for each in zip(*who, strict=True)]
     batch.identities = [

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
+from operator import attrgetter
 from typing import Any
 
+from apel.db import events
 from apel.db.audit import PART, Tally
 from apel.db.events import Stored
 from apel.model.times import DAY_S, month_of
@@ -12,12 +14,15 @@ from apel.model.times import DAY_S, month_of
 Columns = dict[str, Sequence[Any]]
 
 
-def row(columns: Columns, index: int) -> Stored:
-    return Stored._make([columns[name][index] for name in Stored._fields])
+def only(columns: Columns, indexes: Sequence[int]) -> Columns:
+    return {name: looked_up(indexes, column) for name, column in columns.items()}
 
 
-def rows(columns: Columns) -> list[Stored]:
-    return list(map(Stored._make, zip(*(columns[name] for name in Stored._fields), strict=True)))
+def extended(columns: Columns, rows: Sequence[Stored]) -> Columns:
+    if not rows:
+        return columns
+    more = events.as_columns(sorted(rows, key=attrgetter("log_id")))
+    return {name: [*column, *more[name]] for name, column in columns.items()}
 
 
 def without(columns: Columns, dropped: Collection[int]) -> Columns:
@@ -27,11 +32,12 @@ def without(columns: Columns, dropped: Collection[int]) -> Columns:
     return {name: list(compress(column, kept)) for name, column in columns.items()}
 
 
-def looked_up(indexes: Iterable[int], values: Sequence[int]) -> list[int]:
+def looked_up(indexes: Iterable[int], values: Sequence[Any]) -> list[Any]:
     return list(map(values.__getitem__, indexes))
 
 
 def months(ends: Sequence[int]) -> Counter[int]:
+    """How many of these times lie in each month."""
     if ends and (first := month_of(min(ends) // DAY_S)) == month_of(max(ends) // DAY_S):
         return Counter({first: len(ends)})
     return Counter(month_of(ended // DAY_S) for ended in ends)

@@ -11,6 +11,8 @@ MOST_EXAMPLES = 3
 
 @dataclass(slots=True)
 class Outcome:
+    """The counts of a reading, and what there is to say about it."""
+
     counts: Counter[Tally] = field(default_factory=Counter)
     conflicts: int = 0
     examples: list[str] = field(default_factory=list)  # of the rejects: where, and why

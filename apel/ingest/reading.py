@@ -32,6 +32,8 @@ _MOST_STEPS = 500  # small files share a transaction
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
+    """How a command wants its sources read."""
+
     site: str = ""
     site_is_given: bool = False  # on the command line, so it must agree with a known cluster's
     replace: bool = False

@@ -1,47 +1,68 @@
-"""Tell new events from those that are stored already."""
+"""Tell new events from those that are stored already, and settle which reading counts."""
 
+from collections import Counter
 from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from apel.db import events
+from apel.db.audit import WITHDRAWN, Tally
 from apel.db.events import Stored
-from apel.ingest.columns import Columns, row
+from apel.ingest import columns
+from apel.ingest.columns import Columns
+from apel.ingest.precedence import Precedence
 
 
-class Repeat(NamedTuple):
-    position: int
+class Conflict(NamedTuple):
+    """A repeat that was left out, though its durations are not those that count."""
+
     event: Stored
     stored: Stored
 
-    @property
-    def conflicts(self) -> bool:
-        return (self.event.wall_ms, self.event.cpu_ms) != (self.stored.wall_ms, self.stored.cpu_ms)
+
+@dataclass(slots=True)
+class Changes:
+    """What a batch does to the table of events, and how its records are counted."""
+
+    added: Columns
+    removed: list[Stored] = field(default_factory=list)
+    conflicts: list[Conflict] = field(default_factory=list)
+    counts: Counter[Tally] = field(default_factory=Counter)
 
 
-def key(event: Stored) -> Hashable:
-    return event[:5]
-
-
-def _run(event: Stored) -> Hashable:
-    return event.cluster_id, event.job, event.part, event.ended - event.elapsed
-
-
-def find(
-    conn: Connection, cluster_id: int, new: Columns, repeated: set[str], ends_vary: bool
-) -> list[Repeat]:
-    """`repeated` ids stand twice in `new`. With `ends_vary`, id and start alone tell a run."""
-    if ends_vary:
-        stored, same = events.of_jobs(conn, new["job"]), _run
-    else:
-        stored, same = events.ending_at(conn, cluster_id, new["ended"]), key
-    jobs = repeated | {event.job for event in stored}
-    suspects = [position for position, job in enumerate(new["job"]) if job in jobs] if jobs else []
-    known = {same(event): event for event in stored}
-    repeats = []
-    for position in suspects:
-        event = row(new, position)
-        if (first := known.setdefault(same(event), event)) is not event:
-            repeats.append(Repeat(position, event, first))
-    return repeats
+def settle(new: Columns, repeated: set[str], rule: Precedence) -> Changes:
+    """`repeated` are the job ids that stand twice in `new`. Only suspects become rows."""
+    stored = {rule.run_of(event): event for event in rule.stored(new)}
+    jobs = repeated | {event.job for event in stored.values()}
+    suspects = [index for index, job in enumerate(new["job"]) if job in jobs] if jobs else []
+    changes = Changes(columns.without(new, set(suspects)))
+    changes.counts.update(columns.tallies("stored", changes.added))
+    kept: dict[Hashable, Stored] = {}
+    firsts: dict[Hashable, Stored] = {}  # the record that brought each run, as yet uncounted
+    for event in events.as_rows(columns.only(new, suspects)):
+        run = rule.run_of(event)
+        if earlier := kept.get(run):
+            changes.counts[columns.tally("duplicate", event)] += 1
+            winner = rule.within_batch(event, earlier)
+        else:
+            firsts[run], earlier = event, stored.get(run)
+            winner = rule.against_stored(event, earlier) if earlier else rule.alone(event)
+        if earlier and rule.is_conflict(event, winner):
+            changes.conflicts.append(Conflict(event, winner))
+        kept[run] = winner
+    rows = []
+    for run, winner in zip(kept, rule.finish(list(kept.values())), strict=True):
+        old = stored.pop(run, None)
+        if winner != old:
+            rows.append(winner)
+            changes.removed += [old] if old else []
+        if old and not rule.replaces(winner, old):
+            changes.counts[columns.tally("duplicate", firsts[run])] += 1
+        else:
+            changes.counts[columns.tally("stored", winner)] += 1
+            changes.counts.update([columns.tally(WITHDRAWN, old)] if old else [])
+    gone = [event for event in stored.values() if rule.is_withdrawn(event)]
+    changes.removed += gone
+    changes.counts.update(columns.tally(WITHDRAWN, event) for event in gone)
+    changes.added = columns.extended(changes.added, rows)
+    return changes

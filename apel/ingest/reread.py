@@ -8,10 +8,8 @@ from sqlalchemy import Connection
 from apel.db import events, rejects
 from apel.db.events import Stored
 from apel.db.interned import Interned, identities_by_id, nodes_by_id
-from apel.ingest import columns
 from apel.ingest.columns import Columns
 from apel.ingest.join import with_submitter
-from apel.ingest.repeats import key
 
 
 class Lines(NamedTuple):
@@ -37,7 +35,7 @@ def withdraw(
     for lines in how.lines:
         rejects.clear_lines(conn, *lines)
         old += [each for each in events.read_from(conn, cluster_id, *lines) if each.ended >= since]
-    fresh = columns.rows(new)
+    fresh = events.as_rows(new)
     if how.overrule:
         old += _overruled(conn, cluster_id, fresh, how.lines)
     fresh = _with_what_was_known(conn, interned, cluster_id, fresh, old, how.keep_multipliers)
@@ -50,11 +48,11 @@ def _overruled(
     conn: Connection, cluster_id: int, fresh: list[Stored], lines: Sequence[Lines]
 ) -> list[Stored]:
     """The same events from further on in a file that has been edited, or unlike from elsewhere."""
-    by_key = {key(event): event for event in fresh}
+    by_key = {event.key: event for event in fresh}
     last = {each.log_id: each.last for each in lines}
     found = []
     for stored in events.ending_at(conn, cluster_id, [event.ended for event in fresh]):
-        if event := by_key.get(key(stored)):
+        if event := by_key.get(stored.key):
             unlike = (event.wall_ms, event.cpu_ms) != (stored.wall_ms, stored.cpu_ms)
             if stored.line > last[stored.log_id] if stored.log_id in last else unlike:
                 found.append(stored)
@@ -70,12 +68,12 @@ def _with_what_was_known(
     keep_multipliers: bool,
 ) -> list[Stored]:
     """BLAH lines expire, and hosts change."""
-    by_key = {key(event): event for event in old}
+    by_key = {event.key: event for event in old}
     by_place = {(event.log_id, event.line, event.job): event for event in old}
     pairs = [
         (
             event,
-            by_key.get(key(event)) or by_place.get((event.log_id, event.line, event.job), event),
+            by_key.get(event.key) or by_place.get((event.log_id, event.line, event.job), event),
         )
         for event in fresh
     ]

@@ -1,4 +1,4 @@
-"""Store one cluster's batch, and account for every record in it."""
+"""The one writer of events: store a cluster's batch, and account for every record in it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from apel.ingest import columns, join, repeats, reread
 from apel.ingest.batch import Batch
 from apel.ingest.columns import Columns, looked_up
 from apel.ingest.outcome import Outcome
+from apel.ingest.precedence import Precedence, ends_vary
+from apel.ingest.repeats import Conflict
 from apel.ingest.reread import Rereading
 from apel.model.events import Identity
 from apel.model.times import DAY_S, month_of
-
-_PIPE_LINES = "htcondor/PipeLines"
 
 
 def prepare(engine: Engine, cluster_id: int, batch: Batch, formats: set[str]) -> None:
@@ -28,7 +28,7 @@ def prepare(engine: Engine, cluster_id: int, batch: Batch, formats: set[str]) ->
         late_lines = batch.submissions and join.may_have_jobs(conn, batch.submissions["time"])
     months = columns.months(batch.events.get("ended", ()))
     layout.ensure_partitions(engine, (month for month in months if month >= cluster.sealed_before))
-    if late_lines or _ends_vary(formats | set(cluster.formats.split())):
+    if late_lines or ends_vary(formats | set(cluster.formats.split())):
         layout.ensure_job_index(engine)
 
 
@@ -45,11 +45,6 @@ def lock(conn: Connection, cluster_id: int, batch: Batch, formats: set[str]) -> 
     return cluster._replace(formats=known)
 
 
-def _ends_vary(formats: set[str]) -> bool:
-    """Pipe lines end a job at EnteredCurrentStatus, and ads at CompletionDate."""
-    return _PIPE_LINES in formats and sum(name.startswith("htcondor/") for name in formats) > 1
-
-
 def store(
     conn: Connection,
     interned: Interned,
@@ -60,7 +55,23 @@ def store(
     now: int,
     rereading: Rereading = Rereading(),  # noqa: B008
 ) -> Outcome:
-    """Count the batch's rejects too, but leave keeping them to the caller."""
+    """Write a batch, and add it to its source's counts. The caller keeps the rejects."""
+    outcome = write(Precedence(conn, interned, cluster), batch, log_ids, now, rereading)
+    audit.add_counts(conn, source_id, cluster.id, outcome.counts)
+    if outcome.total("stored"):
+        audit.change_source(conn, source_id, last_job_at=now)
+    return outcome
+
+
+def write(
+    rule: Precedence,
+    batch: Batch,
+    log_ids: Sequence[int],
+    now: int,
+    rereading: Rereading = Rereading(),  # noqa: B008
+) -> Outcome:
+    """Write a batch to the rule's cluster, in the rule's transaction."""
+    conn, interned, cluster = rule.conn, rule.interned, rule.cluster
     outcome = Outcome(warnings=batch.warnings.copy())
     outcome.counts.update({Tally("skipped", why): count for why, count in batch.skipped.items()})
     outcome.counts[Tally("rejected")] += len(batch.rejects)
@@ -80,16 +91,19 @@ def store(
     if rereading.lines:
         new, gone = reread.withdraw(conn, interned, cluster.id, new, rereading, since)
         outcome.counts.update(columns.tally(WITHDRAWN, event) for event in gone)
-    new = _without_repeats(conn, new, cluster, batch.repeated, now, outcome)
-    events.insert(conn, join.join_events(conn, interned, cluster.id, new))
-    _note_spans(conn, new)
-    outcome.counts.update(columns.tallies("stored", new))
+    changes = repeats.settle(new, batch.repeated, rule)
+    outcome.counts.update(changes.counts)
+    outcome.conflicts += len(changes.conflicts)
+    _keep_conflicts(conn, changes.conflicts, now)
+    events.withdraw(conn, changes.removed)
+    if cluster.remote:  # its logs are messages, which are never read again
+        events.insert(conn, changes.added)
+    else:
+        events.insert(conn, join.join_events(conn, interned, cluster.id, changes.added))
+        _note_spans(conn, changes.added)
     if batch.submissions:
         lines = with_ids(batch.submissions)
         outcome.counts.update(join.store_lines(conn, interned, cluster.id, lines, now))
-    audit.add_counts(conn, source_id, cluster.id, outcome.counts)
-    if outcome.total("stored"):
-        audit.change_source(conn, source_id, last_job_at=now)
     return outcome
 
 
@@ -112,30 +126,24 @@ def _without_closed(new: Columns, cluster: Cluster, since: int, outcome: Outcome
     return columns.without(new, early)
 
 
-def _without_repeats(
-    conn: Connection, new: Columns, cluster: Cluster, repeated: set[str], now: int, outcome: Outcome
-) -> Columns:
-    ends_vary = _ends_vary(set(cluster.formats.split()))
-    found = repeats.find(conn, cluster.id, new, repeated, ends_vary)
-    outcome.counts.update(columns.tally("duplicate", repeat.event) for repeat in found)
-    conflicts = [
+def _keep_conflicts(conn: Connection, conflicts: Sequence[Conflict], now: int) -> None:
+    rows = [
         {
-            "digest": bulk.digest(*event[:5], event.wall_ms, event.cpu_ms),
-            **{
-                name: getattr(event, name)
-                for name in ("cluster_id", "job", "ended", "log_id", "line")
-            },
+            "digest": bulk.digest(*event.key, event.wall_ms, event.cpu_ms),
+            "cluster_id": event.cluster_id,
+            "job": event.job,
+            "ended": event.ended,
+            "log_id": event.log_id,
+            "line": event.line,
             "wall_ms": event.wall_ms,
             "cpu_ms": event.cpu_ms,
             "stored_wall_ms": stored.wall_ms,
             "stored_cpu_ms": stored.cpu_ms,
             "read_at": now,
         }
-        for _, event, stored in (repeat for repeat in found if repeat.conflicts)
+        for event, stored in conflicts
     ]
-    rejects.keep(conn, schema.conflicts, conflicts)
-    outcome.conflicts += len(conflicts)
-    return columns.without(new, {repeat.position for repeat in found})
+    rejects.keep(conn, schema.conflicts, rows)
 
 
 def _note_spans(conn: Connection, new: Columns) -> None:
