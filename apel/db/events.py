@@ -1,7 +1,7 @@
 """Store, find and withdraw events. The caller holds the cluster's lock."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -36,7 +36,6 @@ class Stored(NamedTuple):
     cpu_ms: int
     rss_kib: int | None
     vmem_kib: int | None
-    facts: tuple[Any, ...]  # the table's other columns, which storing only passes on
 
     @property
     def key(self) -> Key:
@@ -48,9 +47,7 @@ class Stored(NamedTuple):
 
 
 _KEY = events.primary_key.columns.keys()
-_NAMED = tuple(name for name in Stored._fields if name != "facts")
-_FACTS = tuple(column.name for column in events.c if column.name not in _NAMED)
-COLUMNS = _NAMED + _FACTS
+COLUMNS = Stored._fields
 
 
 def insert(conn: Connection, columns: bulk.Columns) -> None:
@@ -64,14 +61,11 @@ def insert(conn: Connection, columns: bulk.Columns) -> None:
 def as_columns(rows: Sequence[Stored]) -> bulk.Columns:
     if not rows:
         return dict.fromkeys(COLUMNS, ())
-    *named, facts = zip(*rows, strict=True)
-    return dict(zip(COLUMNS, (*named, *zip(*facts, strict=True)), strict=True))
+    return dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
 
 
 def as_rows(columns: bulk.Columns) -> list[Stored]:
-    count = len(columns["job"])
-    facts = zip(*(columns[name] for name in _FACTS), strict=True) if _FACTS else [()] * count
-    return list(map(Stored._make, zip(*(columns[name] for name in _NAMED), facts, strict=True)))
+    return list(map(Stored._make, zip(*(columns[name] for name in COLUMNS), strict=True)))
 
 
 def note_dirty(conn: Connection, days: Collection[tuple[int, int]]) -> None:

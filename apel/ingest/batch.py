@@ -4,24 +4,19 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import sub
+from operator import itemgetter, sub
 from typing import Any, NamedTuple
 
-from apel.model.errors import BadRecord
 from apel.model.events import (
     MAX_AHEAD_S,
-    MAX_ID_LENGTH,
     Event,
     Identity,
     Submission,
-    check_event,
-    check_time,
 )
 from apel.model.text import all_storable, encode, storable
 from apel.parsers.base import Options, Parser
+from apel.parsers.loop import MAX_REASON_LENGTH, parse_text
 from apel.sources.log import MAX_RECORD_BYTES, clean
-
-_MOST_REASON = 300
 
 
 class Task(NamedTuple):
@@ -88,34 +83,16 @@ def _parse(task: Task, number: int, batch: Batch, found: list[Any], lines: list[
     parser = task.parser(task.options, task.head)
     parser.state = task.state
     latest = int(time.time()) + MAX_AHEAD_S
-    first = task.line + 1
-    skipped = []
-    for line, record in parser.records(clean(task.data)):
-        try:
-            outcome = parser.parse(record)
-            if isinstance(outcome, str):
-                skipped.append(outcome)
-                continue
-            if isinstance(outcome, Event):
-                check_event(outcome, latest)
-            else:
-                _check_submission(outcome, latest)
-        except (ValueError, OverflowError) as error:
-            said = str(error) if isinstance(error, BadRecord) else f"a value is unreadable: {error}"
-            reason, state = storable(said[:_MOST_REASON]), storable(parser.state)
-            batch.rejects.append(Reject(number, first + line, encode(record), True, reason, state))
-        else:
-            found.append(outcome)
-            lines.append(first + line)
-    for reason, count in Counter(skipped).items():
-        batch.skipped[storable(reason[:_MOST_REASON])] += count
+    parsed = parse_text(parser, clean(task.data), latest, first_line=task.line + 1)
+    found += parsed.kept
+    lines += parsed.lines
+    batch.rejects += [
+        Reject(number, each.line, encode(each.record), True, each.reason, each.state)
+        for each in parsed.rejected
+    ]
+    for reason, count in Counter(map(itemgetter(1), parsed.skipped)).items():
+        batch.skipped[storable(reason[:MAX_REASON_LENGTH])] += count
     batch.warnings += parser.warnings
-
-
-def _check_submission(submission: Submission, latest: int) -> None:
-    check_time("submission", submission.time, latest)
-    if len(submission.job) > MAX_ID_LENGTH:
-        raise BadRecord(f"the job id is over {MAX_ID_LENGTH} characters")
 
 
 def add_events(

@@ -157,6 +157,8 @@ class Reading:
                     f"the cluster {name!r} belongs to the site {cluster.site!r}; "
                     f"give the cluster of {site!r} another name with --cluster"
                 )
+            for text in () if self._source.type else self._source.ignored_keys(type):
+                self.outcome.warn(f"[source:{self._source.name}] {text}")
             options = self._source.options
             if type == "gridengine":
                 found = multipliers.current(
