@@ -15,7 +15,7 @@ from apel.db.queries import Selection
 from apel.model.errors import ConfigError
 from apel.model.text import printable, storable
 from apel.reports import tables
-from apel.reports.jobs import BRIEF, COLUMNS, STORY, job_row, story
+from apel.reports.jobs import BRIEF, COLUMNS, FIGURES, STORY, job_row, story
 from apel.settings.model import Settings
 
 _TABLE_ROWS = 1000
@@ -69,6 +69,7 @@ def command(
             storable(job or ""),
             list(map(storable, hosts)),
             most,
+            FIGURES,
         )
         rows = (job_row(event) | (story(conn, event) if explain else {}) for event in events)
         if format != "table":

@@ -5,21 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import (
-    BigInteger,
     ColumnElement,
     Connection,
-    Double,
-    Row,
     Select,
-    case,
-    cast,
-    func,
-    null,
     or_,
     select,
 )
 
-from apel.db import bulk, schema
+from apel.db import bulk, schema, sums
+from apel.db.measures import PUBLISHED, quantities
+from apel.db.rows import HostTotal, RatedEvent, Total
 from apel.db.schema import (
     bucket_rates,
     daily_totals,
@@ -30,7 +25,7 @@ from apel.db.schema import (
     owners,
     rates,
 )
-from apel.db.totals import GIVEN, RATED_EVENTS, SUMS, summed
+from apel.db.totals import RATED_EVENTS, figures_of
 from apel.model.times import DAY_S, days_of, month_of
 from apel.policy.attribution import Attribution
 from apel.policy.normalisation import Normalisation
@@ -40,6 +35,8 @@ LAST_DAY = 2_500_000
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """The usage that is wanted: some days, and some values of keys."""
+
     days: range = range(LAST_DAY)
     where: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # any of a key's values
 
@@ -63,7 +60,9 @@ def _filtered(query: Select[Any], table: Any, selection: Selection) -> Select[An
     )
 
 
-def totals(conn: Connection, keys: Sequence[str], selection: Selection) -> list[Any]:
+def totals(
+    conn: Connection, keys: Sequence[str], selection: Selection, figures: Sequence[str] = PUBLISHED
+) -> list[Total]:
     """Grouped by the keys and by rate. Daily rows have `day` in place of `month`."""
     daily = "day" in keys or not selection.is_whole_months
     table = daily_totals if daily else monthly_totals
@@ -73,10 +72,7 @@ def totals(conn: Connection, keys: Sequence[str], selection: Selection) -> list[
     grouped = [_column(table, name) for name in names]
     first, last = selection.days[0], selection.days[-1]
     query = (
-        select(*grouped, *(summed(table.c[name]).label(name) for name in SUMS))
-        .add_columns(func.sum(cast(table.c.wall_ms, Double) * table.c.cores).label("core_ms"))
-        .add_columns(summed(case((table.c.cores > 0, table.c.cpu_ms))).label("cpu_on_cores_ms"))
-        .add_columns(*((null() if daily else summed(table.c[name])).label(name) for name in GIVEN))
+        select(*grouped, *figures_of(sums.of_total(table), figures))
         .select_from(table)
         .join(owners, owners.c.id == table.c.owner_id)
         .join(rates, rates.c.id == table.c.rate_id)
@@ -115,7 +111,8 @@ def single_events(
     job: str = "",
     hosts: Sequence[str] = (),
     limit: int | None = None,
-) -> Iterator[Any]:
+    figures: Sequence[str] = (),
+) -> Iterator[RatedEvent]:
     """In order of ending. `job` also finds its array tasks, and its id with the server's name."""
     query = _of_events(
         conn,
@@ -125,6 +122,11 @@ def single_events(
         *rates.c[Normalisation._fields],
         *identities.c["fqan", "ce_fqan"],
         nodes.c.host,
+        *(
+            each.label(name)
+            for name, each in quantities(figures, sums.of_event()).items()
+            if name not in events.c
+        ),
     )
     if job:
         starts = (events.c.job.startswith(job + mark, autoescape=True) for mark in ".[_")
@@ -138,15 +140,8 @@ def single_events(
     yield from bulk.named_tuples(conn.execute(query.execution_options(yield_per=2000)))
 
 
-def by_host(conn: Connection, selection: Selection) -> Sequence[Row[Any]]:
-    """Usage for each host and rate. Totals do not keep hosts, so this reads the events."""
+def by_host(conn: Connection, selection: Selection, figures: Sequence[str]) -> list[HostTotal]:
+    """Usage for each host and normalisation. Totals keep no hosts, so this reads the events."""
     key = nodes.c.host, *rates.c[Normalisation._fields]
-    query = _of_events(
-        conn,
-        selection,
-        *key,
-        cast(func.count(case((events.c.part == "", 1))), BigInteger).label("jobs"),
-        func.sum(cast(events.c.wall_ms, Double) * events.c.cores).label("core_ms"),
-        summed(events.c.cpu_ms).label("cpu_ms"),
-    )
-    return conn.execute(query.group_by(*key)).all()
+    query = _of_events(conn, selection, *key, *figures_of(sums.of_event(), figures))
+    return list(bulk.named_tuples(conn.execute(query.group_by(*key))))

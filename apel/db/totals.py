@@ -7,13 +7,10 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Double,
     Integer,
     Table,
     and_,
     bindparam,
-    case,
-    cast,
     delete,
     exists,
     func,
@@ -21,7 +18,9 @@ from sqlalchemy import (
     select,
 )
 
-from apel.db import bulk
+from apel.db import bulk, sums
+from apel.db.measures import PUBLISHED, quantities
+from apel.db.rows import Total
 from apel.db.schema import (
     bucket_rates,
     daily_totals,
@@ -34,12 +33,13 @@ from apel.db.schema import (
     rates,
     summary_rows,
 )
+from apel.db.sums import summed
 from apel.messages.records import Summary
 from apel.model.times import DAY_S, days_of
 from apel.policy.normalisation import Normalisation
 
 KEY = ("owner_id", "rate_id", "cores", "nodes")
-SUMS = ("jobs", "wall_ms", "cpu_ms", "gpu_ms")
+SUMS = sums.STORED
 USAGE = (*SUMS, "first_end", "last_end")
 GIVEN = ("normalised_wall_s", "normalised_cpu_s")
 
@@ -61,9 +61,9 @@ RATED_EVENTS = (
 )
 
 
-def summed(column: ColumnElement[Any]) -> ColumnElement[float]:
-    """Exact up to 285,000 years of milliseconds, and no sender's figures can overflow it."""
-    return func.sum(cast(column, Double))
+def figures_of(usage: sums.Sums, figures: Iterable[str]) -> list[ColumnElement[float]]:
+    """The sums that a grouped query selects, for `Usage` to make these figures of."""
+    return [summed(each).label(name) for name, each in quantities(figures, usage).items()]
 
 
 def any_dirty_days(conn: Connection) -> bool:
@@ -92,10 +92,7 @@ def rebuild_days(conn: Connection, days: Collection[tuple[int, int]]) -> None:
     # Events are grouped before their owners and rates are looked up, which leaves few to look up.
     by = events.c.identity_id, nodes.c.bucket_id, events.c.cores, events.c.nodes
     figures = (
-        func.count(case((events.c.part == "", 1))),
-        func.sum(events.c.wall_ms),
-        func.sum(events.c.cpu_ms),
-        func.coalesce(func.sum(cast(events.c.gpus, Double) * events.c.wall_ms), 0),
+        *(func.sum(getattr(sums.of_event(), name)) for name in SUMS),
         func.min(events.c.ended),
         func.max(events.c.ended),
     )
@@ -221,7 +218,7 @@ def months(conn: Connection) -> set[tuple[int, int]]:
     return {(cluster, month) for cluster, month in conn.execute(query)}
 
 
-def usage(conn: Connection, month: int, cluster_ids: Iterable[int]) -> list[Any]:
+def usage(conn: Connection, month: int, cluster_ids: Iterable[int]) -> list[Total]:
     """A month's totals, by everything that a summary is keyed or filtered by."""
     totals = monthly_totals.c
     key = (
@@ -231,7 +228,7 @@ def usage(conn: Connection, month: int, cluster_ids: Iterable[int]) -> list[Any]
         *rates.c[Normalisation._fields],
     )
     query = (
-        select(*key, *(summed(totals[name]).label(name) for name in (*SUMS, *GIVEN)))
+        select(*key, *figures_of(sums.of_total(monthly_totals), PUBLISHED))
         .add_columns(func.min(totals.first_end).label("first_end"))
         .add_columns(func.max(totals.last_end).label("last_end"))
         .select_from(monthly_totals)

@@ -1,6 +1,15 @@
 """The views that administrators query. They are made anew after every migration."""
 
-from sqlalchemy import Connection, inspect
+from functools import reduce
+from operator import add, mul
+
+from sqlalchemy import Connection, Double, case, cast, func, inspect
+
+from apel.db import sums
+from apel.db.measures import MEASURES, Term
+from apel.db.schema import monthly_totals, rates
+from apel.db.sums import Number, Sums
+from apel.model.benchmarks import SI2K_A_UNIT
 
 NAMES = (
     "VJobRecords", "VSummaries", "VSuperSummaries", "VNormalisedSummaries",
@@ -8,23 +17,26 @@ NAMES = (
 )  # fmt: skip
 
 _RATED_EVENTS = """
-    FROM events e
-    JOIN identities i ON i.id = e.identity_id
+    FROM events
+    JOIN identities i ON i.id = events.identity_id
     JOIN owners o ON o.id = i.owner_id
-    JOIN nodes n ON n.id = e.node_id
+    JOIN nodes n ON n.id = events.node_id
     JOIN bucket_rates b ON b.bucket_id = n.bucket_id AND b.scope = i.scope
-        AND b.since <= e.ended / 86400 AND e.ended / 86400 < b.until
-    JOIN rates r ON r.id = b.rate_id
-    JOIN clusters c ON c.id = e.cluster_id
-    LEFT JOIN logs l ON l.id = e.log_id AND NOT c.remote
-    LEFT JOIN messages m ON m.id = e.log_id AND c.remote
+        AND b.since <= events.ended / 86400 AND events.ended / 86400 < b.until
+    JOIN rates ON rates.id = b.rate_id
+    JOIN clusters c ON c.id = events.cluster_id
+    LEFT JOIN logs l ON l.id = events.log_id AND NOT c.remote
+    LEFT JOIN messages m ON m.id = events.log_id AND c.remote
 """
 _FQAN = "CASE WHEN i.fqan = '' THEN i.ce_fqan ELSE i.fqan END"
-_FACTOR = "r.score / CASE WHEN r.benchmark = 'Si2k' THEN 250 ELSE 1 END"
+_TIMES = (
+    "wall_s", "cpu_s", "core_s", "scaled_wall_s", "scaled_cpu_s", "normalised_wall_s",
+    "normalised_cpu_s",
+)  # fmt: skip
 
 
 def create(conn: Connection) -> None:
-    sql = _Definitions(conn.dialect.name == "postgresql")
+    sql = _Definitions(conn)
     own = "summary_rows WHERE cluster_id = 0 AND"
     bodies = (
         sql.job_records(),
@@ -66,63 +78,84 @@ _OWNER = _texts(
     "site", "cluster", "submit_host", "queue", 'o."user" local_user', 'o."group" local_group',
     "account", "project", "dn", "vo", "vo_group", "vo_role", "infrastructure", "glidein_site",
     "glidein_entry", "glidein_factory",
-) + ", o.publish AS publish, " + _texts("r.benchmark benchmark") + ", r.score AS score"  # fmt: skip
+)  # fmt: skip
+_OWNER += ", o.publish AS publish, NULLIF(rates.benchmark, '') AS benchmark, rates.score AS score"
 _MONTH = "month - month / 100 * 100 AS Month, month / 100 AS Year"
 
 
+def _figure(name: str, usage: Sums) -> Number:
+    """A measure of one row, not rounded. It is NULL if all its terms are."""
+    terms = [_term(term, usage) for term in MEASURES[name].terms]
+    if len(terms) == 1:
+        return terms[0]
+    total = reduce(add, (func.coalesce(term, 0) for term in terms))
+    return case((func.coalesce(*terms).is_not(None), total))
+
+
+def _term(term: Term, usage: Sums) -> Number:
+    worth = rates.c.score / case((rates.c.benchmark == "Si2k", SI2K_A_UNIT), else_=1)
+    factors = (worth if name == "worth" else rates.c[name] for name in term.factors)
+    return reduce(mul, factors, cast(term.of(usage), Double) / term.per)
+
+
 class _Definitions:
-    def __init__(self, postgresql: bool) -> None:
-        self._postgresql = postgresql
+    def __init__(self, conn: Connection) -> None:
+        self._dialect, self._postgresql = conn.dialect, conn.dialect.name == "postgresql"
 
     def time(self, seconds: str) -> str:
         if self._postgresql:
             return f"to_timestamp({seconds}) AT TIME ZONE 'UTC'"
         return f"datetime({seconds}, 'unixepoch')"
 
-    def whole(self, number: str) -> str:
-        """Half up. The two databases' own `round` differ."""
-        return f"CAST({'floor' if self._postgresql else ''}({number} + 0.5) AS BIGINT)"
+    def whole(self, figure: str) -> str:
+        """An event's, half up as in its message. The two databases' own `round` differ.
 
-    def _times(self, table: str) -> str:
-        wall, cpu = (
-            f"CAST({table}.{name}_ms AS DOUBLE PRECISION) / 1000" for name in ("wall", "cpu")
-        )
-        scaled_wall, scaled_cpu = f"{wall} * r.wall_factor", f"{cpu} * r.cpu_factor"
-        given = ("t.normalised_wall_s", "t.normalised_cpu_s") if table == "t" else ("NULL", "NULL")
-        return f"""
-            {table}.cores AS cores, NULLIF({table}.nodes, 0) AS nodes,
-            {wall} AS wall_s, {cpu} AS cpu_s, {wall} * {table}.cores AS core_s,
-            {scaled_wall} AS scaled_wall_s, {scaled_cpu} AS scaled_cpu_s,
-            COALESCE({given[0]}, {scaled_wall} * {_FACTOR}) AS normalised_wall_s,
-            COALESCE({given[1]}, {scaled_cpu} * {_FACTOR}) AS normalised_cpu_s"""
+        The nudge makes up for binary fractions, in which 50 times 1.15 is below 57.5.
+        """
+        nudged = f"({self._text(_figure(figure, sums.of_event()))}) * (1 + 1e-15) + 0.5"
+        return f"CAST({'floor' if self._postgresql else ''}({nudged}) AS BIGINT)"
+
+    def _text(self, number: Number) -> str:
+        return str(number.compile(dialect=self._dialect, compile_kwargs={"literal_binds": True}))
+
+    def _figures(self, usage: Sums, *names: str) -> str:
+        return ", ".join(f"{self._text(_figure(name, usage))} AS {name}" for name in names)
 
     def jobs(self) -> str:
         return f"""
-            SELECT e.job AS job, {_texts("e.part part", "n.host host")}, {_OWNER},
-                {self.time("e.ended - e.elapsed")} AS started, {self.time("e.ended")} AS ended,
-                {self._times("e")}, e.gpus AS gpus, e.rss_kib AS rss_kib, e.vmem_kib AS vmem_kib,
-                COALESCE(l.path, m.name) AS read_from, e.line AS line
+            SELECT events.job AS job, {_texts("events.part part", "n.host host")}, {_OWNER},
+                {self.time("events.ended - events.elapsed")} AS started,
+                {self.time("events.ended")} AS ended,
+                events.cores AS cores, NULLIF(events.nodes, 0) AS nodes,
+                {self._figures(sums.of_event(), *_TIMES)},
+                events.gpus AS gpus, events.rss_kib AS rss_kib, events.vmem_kib AS vmem_kib,
+                COALESCE(l.path, m.name) AS read_from, events.line AS line
             {_RATED_EVENTS}"""
 
     def monthly_summaries(self) -> str:
-        year, month = "t.month / 100", "t.month - t.month / 100 * 100"
+        year, month = (
+            "monthly_totals.month / 100",
+            "monthly_totals.month - monthly_totals.month / 100 * 100",
+        )
         first_day = (
             f"make_date({year}, {month}, 1)"
             if self._postgresql
             else f"printf('%04d-%02d-01', {year}, {month})"
         )
         return f"""
-            SELECT {first_day} AS month, {_OWNER}, t.jobs AS jobs, {self._times("t")},
-                t.gpu_ms / 1000 AS gpu_s,
-                {self.time("t.first_end")} AS first_end, {self.time("t.last_end")} AS last_end
-            FROM monthly_totals t
-            JOIN owners o ON o.id = t.owner_id
-            JOIN rates r ON r.id = t.rate_id"""
+            SELECT {first_day} AS month, {_OWNER}, monthly_totals.jobs AS jobs,
+                monthly_totals.cores AS cores, NULLIF(monthly_totals.nodes, 0) AS nodes,
+                {self._figures(sums.of_total(monthly_totals), *_TIMES, "gpu_s")},
+                {self.time("monthly_totals.first_end")} AS first_end,
+                {self.time("monthly_totals.last_end")} AS last_end
+            FROM monthly_totals
+            JOIN owners o ON o.id = monthly_totals.owner_id
+            JOIN rates ON rates.id = monthly_totals.rate_id"""
 
     def job_records(self) -> str:
         who = _apel_texts(
             Site="o.site", SubmitHost="o.submit_host", MachineName="o.cluster", Queue="o.queue",
-            LocalJobId="e.job", LocalUserId='o."user"', GlobalUserName="o.dn", FQAN=_FQAN,
+            LocalJobId="events.job", LocalUserId='o."user"', GlobalUserName="o.dn", FQAN=_FQAN,
             VO="o.vo", VOGroup="o.vo_group", VORole="o.vo_role",
         )  # fmt: skip
         how = _apel_texts(
@@ -130,15 +163,15 @@ class _Definitions:
         )
         return f"""
             SELECT {self.time("COALESCE(l.read_at, m.received_at)")} AS UpdateTime, {who},
-                {self.whole("e.wall_ms * r.wall_factor / 1000")} AS WallDuration,
-                {self.whole("e.cpu_ms * r.cpu_factor / 1000")} AS CpuDuration,
-                CASE WHEN o.parallel THEN e.cores ELSE 0 END AS Processors,
-                CASE WHEN o.parallel THEN e.nodes ELSE 0 END AS NodeCount,
-                {self.time("e.ended - e.elapsed")} AS StartTime,
-                {self.time("e.ended")} AS EndTime,
-                {how}, e.rss_kib AS MemoryReal, e.vmem_kib AS MemoryVirtual,
-                {_apel_texts(ServiceLevelType="r.benchmark")}, r.score AS ServiceLevel
-            {_RATED_EVENTS} WHERE e.part = ''"""
+                {self.whole("scaled_wall_s")} AS WallDuration,
+                {self.whole("scaled_cpu_s")} AS CpuDuration,
+                CASE WHEN o.parallel THEN events.cores ELSE 0 END AS Processors,
+                CASE WHEN o.parallel THEN events.nodes ELSE 0 END AS NodeCount,
+                {self.time("events.ended - events.elapsed")} AS StartTime,
+                {self.time("events.ended")} AS EndTime,
+                {how}, events.rss_kib AS MemoryReal, events.vmem_kib AS MemoryVirtual,
+                {_apel_texts(ServiceLevelType="rates.benchmark")}, rates.score AS ServiceLevel
+            {_RATED_EVENTS} WHERE events.part = ''"""
 
     def _summaries(self, rows: str, infrastructure: str, level: str, normalised: str) -> str:
         who = _apel_texts(

@@ -5,10 +5,12 @@ from decimal import ROUND_HALF_UP, Decimal
 # In the order in which an APEL centre prefers them.
 BENCHMARKS = ("HEPscore23", "HEPSPEC", "Si2k")
 BY_LOWER_NAME = {name.lower(): name for name in BENCHMARKS}
+SI2K_A_UNIT = 250
 
 
 def normalising_factor(benchmark: str, score: Decimal) -> Decimal:
-    return score / 250 if benchmark == "Si2k" else score
+    """A score on the scale that HEPSPEC and HEPscore23 share."""
+    return score / SI2K_A_UNIT if benchmark == "Si2k" else score
 
 
 def exact(number: float) -> Decimal:
@@ -22,4 +24,5 @@ def whole(seconds: Decimal) -> int:
 
 
 def scaled_s(raw_ms: int, factor: float) -> int:
+    """For one event that is not stored. Stored usage goes by the table of measures."""
     return whole(raw_ms * exact(factor) / 1000)

@@ -6,12 +6,13 @@ from sqlalchemy import Connection
 
 from apel.db import clusters, logs, outbox, policies, received, state
 from apel.db.interned import nodes_by_id
+from apel.db.rows import RatedEvent
 from apel.messages.kinds import KINDS
-from apel.model.benchmarks import exact, normalising_factor
 from apel.model.times import DAY_S, month_of, month_text, time_text
 from apel.policy.normalisation import Normaliser
 from apel.settings.links import Publishing
 from apel.totals.summaries import heading
+from apel.totals.usage import Usage
 from apel.unloader.choice import is_wanted, why_held
 from apel.unloader.fill import partly_covered, partly_covered_text
 from apel.unloader.summaries import key_digest
@@ -22,26 +23,21 @@ _TEXTS = (
     "glidein_factory", "benchmark",
 )  # fmt: skip
 _NUMBERS = ("score", "wall_factor", "cpu_factor", "cores", "gpus", "rss_kib", "vmem_kib")
-_TIMES = tuple(
+FIGURES = tuple(
     f"{form}{name}_s" for form in ("", "scaled_", "normalised_") for name in ("wall", "cpu")
 )
-COLUMNS = (*_TEXTS, "fqan", "started", "ended", *_TIMES, "nodes", *_NUMBERS)
+COLUMNS = (*_TEXTS, "fqan", "started", "ended", *FIGURES, "nodes", *_NUMBERS)
 BRIEF = ("job", "cluster", "user", "vo", "queue", "ended", "wall_s", "cpu_s", "cores")
 STORY = ("read_from", "rule", "rated_by", "published")
 
 
-def job_row(event: Any) -> dict[str, Any]:
-    raw = [exact(event.wall_ms) / 1000, exact(event.cpu_ms) / 1000]
-    scaled = [raw[0] * exact(event.wall_factor), raw[1] * exact(event.cpu_factor)]
-    factor = (
-        None if event.score is None else normalising_factor(event.benchmark, exact(event.score))
-    )
-    normalised = [None if factor is None else each * factor for each in scaled]
-    seconds = (_number(each) for each in (*raw, *scaled, *normalised))
+def job_row(event: RatedEvent) -> dict[str, Any]:
+    """The event comes with the quantities of FIGURES."""
+    usage = Usage([event])
     return (
         {name: getattr(event, name) or None for name in (*_TEXTS, "nodes")}
         | {name: getattr(event, name) for name in _NUMBERS}
-        | dict(zip(_TIMES, seconds, strict=True))
+        | {name: _number(usage.exact(name)) for name in FIGURES}
         | {"fqan": event.fqan or event.ce_fqan or None}
         | {"started": time_text(event.ended - event.elapsed), "ended": time_text(event.ended)}
     )
@@ -53,7 +49,7 @@ def _number(seconds: Any) -> float | None:
     return int(seconds) if seconds == int(seconds) else round(float(seconds), 3)
 
 
-def story(conn: Connection, event: Any) -> dict[str, str]:
+def story(conn: Connection, event: RatedEvent) -> dict[str, str]:
     """Where it was read, what the policy made of it, and when it left."""
     if remote := clusters.get(conn, event.cluster_id).remote:
         message = received.message(conn, event.log_id)
@@ -73,7 +69,7 @@ def story(conn: Connection, event: Any) -> dict[str, str]:
     return dict(zip(STORY, (origin, rule, rated_by, _departure(conn, event, remote)), strict=True))
 
 
-def _rule(event: Any) -> str:
+def _rule(event: RatedEvent) -> str:
     if event.rules:
         return f"[rule:{event.rules.splitlines()[0]}]"
     if event.fqan or event.ce_fqan:
@@ -83,7 +79,7 @@ def _rule(event: Any) -> str:
     )
 
 
-def _departure(conn: Connection, event: Any, remote: bool) -> str:
+def _departure(conn: Connection, event: RatedEvent, remote: bool) -> str:
     last = state.get(conn, state.PUBLISHING)
     options = Publishing(**last["options"]) if last else Publishing()
     day = event.ended // DAY_S

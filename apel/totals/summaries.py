@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+from apel.db.rows import Attributed, Total
 from apel.messages.records import Summary
 from apel.messages.safe import centre_key
 from apel.model.benchmarks import exact
-from apel.totals.amounts import Amounts
+from apel.totals.usage import Usage
 
 WITHHELD = "withheld"
 
 
-def heading(row: Any, month: int, family: str, withhold_dns: bool = False) -> Summary:
+def heading(row: Attributed, month: int, family: str, withhold_dns: bool = False) -> Summary:
     """The summary that some usage belongs to, with no figures yet."""
     return Summary(
         site=row.site,
@@ -39,10 +40,10 @@ def heading(row: Any, month: int, family: str, withhold_dns: bool = False) -> Su
 
 
 def summaries(
-    rows: Iterable[Any], month: int, family: str, withhold_dns: bool = False
+    rows: Iterable[Total], month: int, family: str, withhold_dns: bool = False
 ) -> list[Summary]:
     """The centre replaces, and does not add, rows whose keys it cannot tell apart."""
-    groups: defaultdict[Hashable, list[tuple[Summary, Any]]] = defaultdict(list)
+    groups: defaultdict[Hashable, list[tuple[Summary, Total]]] = defaultdict(list)
     for row in rows:
         summary = heading(row, month, family, withhold_dns)
         groups[centre_key(summary)].append((summary, row))
@@ -53,18 +54,14 @@ def _order(summary: Summary) -> tuple[Any, ...]:
     return *summary[:10], summary.score or 0, summary.nodes, summary.cores
 
 
-def _merged(group: list[tuple[Summary, Any]], family: str) -> Summary:
-    amounts = Amounts()
-    for _, row in group:
-        amounts.add(row)
-    wall_s, cpu_s = amounts.scaled_s()
-    normalised = (None, None) if family == "plain" else amounts.normalised_s()
+def _merged(group: list[tuple[Summary, Total]], family: str) -> Summary:
+    usage, plain = Usage(row for _, row in group), family == "plain"
     return min((summary for summary, _ in group), key=_order)._replace(
         first_end=min((row.first_end for _, row in group if row.first_end), default=None),
         last_end=max((row.last_end for _, row in group if row.last_end), default=None),
-        jobs=amounts.jobs,
-        wall_s=wall_s,
-        cpu_s=cpu_s,
-        normalised_wall_s=normalised[0],
-        normalised_cpu_s=normalised[1],
+        jobs=usage.whole("jobs") or 0,
+        wall_s=usage.whole("scaled_wall_s") or 0,
+        cpu_s=usage.whole("scaled_cpu_s") or 0,
+        normalised_wall_s=None if plain else usage.whole("normalised_wall_s"),
+        normalised_cpu_s=None if plain else usage.whole("normalised_cpu_s"),
     )

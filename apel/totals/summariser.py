@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection
 
 from apel.db import clusters, locks, outbox, policies, totals
+from apel.db.rows import Total
 from apel.model.times import month_of
 from apel.totals import assign, merge
 from apel.totals.summaries import summaries
@@ -49,9 +50,7 @@ def rebuild_months(conn: Connection, changed: Iterable[tuple[int, int]]) -> None
             _store_summaries(conn, cluster_id, month, totals.usage(conn, month, [cluster_id]))
 
 
-def _store_summaries(
-    conn: Connection, cluster_id: int, month: int, usage: Iterable[object]
-) -> None:
+def _store_summaries(conn: Connection, cluster_id: int, month: int, usage: Iterable[Total]) -> None:
     rows = [
         (summary, family != "plain")
         for family in ("plain", "normalised-v0.4")

@@ -90,3 +90,11 @@ def test_the_manual_s_role_reads_the_views_and_nothing_else(tmp_path, postgres):
         for statement in "SELECT * FROM events", "DELETE FROM daily_totals", "DROP VIEW jobs":
             with pytest.raises(InsufficientPrivilege):
                 cursor.execute(statement)
+
+
+def test_a_job_s_row_rounds_as_its_message_does(site):
+    site.publish("[multipliers:odd]\ncpu = 1.15\nwall = 1.15", send="messages = jobs-v0.4")
+    site.write("pbs", pbs(1, wall=50))
+    site.run("run")
+    assert b"WallDuration: 58\n" in site.take_messages()[0]
+    assert site.sql("SELECT WallDuration FROM VJobRecords") == [(58,)]
