@@ -14,6 +14,7 @@ from apel.transport.verifying import Verifier
 
 
 def check_link(endpoint: Endpoint, sending: bool) -> Iterator[Verdict]:
+    """Nothing is sent or taken."""
     subject = "send" if sending else "receive"
     try:
         yield from _certificates(subject, endpoint, sending)

@@ -34,6 +34,7 @@ class Cfg:
 
 
 def required(section: Section, key: str) -> str:
+    """A name that must be given."""
     section.require(key)
     return section.name(key)
 

@@ -113,6 +113,7 @@ def apelclient(cfg: Cfg, ssm_config: Path, apply_specs: range | None) -> list[in
 
 
 def warn_of_edits(cfg: Cfg, edited: list[Benchmark]) -> None:
+    """Name the specs of client.cfg that wait for `--apply-specs`."""
     today = date_of(int(time.time()) // DAY_S)
     for each in edited:
         say(

@@ -51,7 +51,10 @@ Progress = Callable[[int], object]  # is given how many more records have been r
 
 @dataclass(slots=True)
 class Imported:
+    """What an import did. `counts` and `impossible` are by the words that are printed."""
+
     counts: Counter[str] = field(default_factory=Counter)
+    impossible: Counter[str] = field(default_factory=Counter)  # left out for their end time
     cutovers: dict[str, int] = field(default_factory=dict)
     edited: list[Benchmark] = field(default_factory=list)
 
@@ -87,6 +90,7 @@ def spelt(conn: Connection, name: str) -> str:
 
 
 def batches(records: Iterable[T], progress: Progress) -> Iterator[list[T]]:
+    """Cut a stream into lists that are stored one at a time."""
     records = iter(records)
     while some := list(islice(records, BATCH)):
         yield some
@@ -179,7 +183,7 @@ class _Copy:
                     self.days.add(job.ended // DAY_S)
                     seen(job)
                 else:
-                    self.done.counts[f"{what} with an impossible end, left out"] += 1
+                    self.done.impossible[what] += 1
             for cluster, found in by_cluster.items():
                 records = batch.Batch()
                 batch.add_events(records, found, [0] * len(found), [0] * len(found))
@@ -215,9 +219,9 @@ def _keep_sealed(conn: Connection, site: str, found: Sequence[Summary]) -> None:
     clusters.change(conn, cluster.id, sealed_before=after, cutover=first_day(after) * DAY_S)
     owners = [
         Attribution(
-            site,
-            cluster.name,
-            each.submit_host or NO_SUBMIT_HOST,
+            site=site,
+            cluster=cluster.name,
+            submit_host=each.submit_host or NO_SUBMIT_HOST,
             dn=each.dn,
             vo=each.vo,
             vo_group=each.vo_group,
@@ -226,7 +230,9 @@ def _keep_sealed(conn: Connection, site: str, found: Sequence[Summary]) -> None:
         )
         for each in found
     ]
-    rates = [Normalisation(each.benchmark, float(each.score or 0)) for each in found]
+    rates = [
+        Normalisation(benchmark=each.benchmark, score=float(each.score or 0)) for each in found
+    ]
     ids = zip(
         found,
         policies.attribution_ids(conn, owners),
@@ -234,10 +240,21 @@ def _keep_sealed(conn: Connection, site: str, found: Sequence[Summary]) -> None:
         strict=True,
     )
     rows = [
-        (cluster.id, first_day(each.month), owner_id, rate_id, each.cores, each.nodes, each.jobs,
-         each.wall_s * 1000, each.cpu_s * 1000, 0, each.first_end, each.last_end)
+        {
+            "cluster_id": cluster.id,
+            "day": first_day(each.month),
+            "owner_id": owner_id,
+            "rate_id": rate_id,
+            "cores": each.cores,
+            "nodes": each.nodes,
+            "jobs": each.jobs,
+            "wall_ms": each.wall_s * 1000,
+            "cpu_ms": each.cpu_s * 1000,
+            "first_end": each.first_end,
+            "last_end": each.last_end,
+        }
         for each, owner_id, rate_id in ids
-    ]  # fmt: skip
+    ]
     imported.add_totals(conn, rows)
     events.note_dirty(conn, {(cluster.id, first_day(each.month)) for each in found})
 
@@ -268,12 +285,14 @@ def _identity(
 ) -> Identity:
     """Facts from which the policy arrives at APEL's VO, even one that was set in SQL."""
     if not grid:
-        return Identity(user, vo, queue, submit_host=host or NO_SUBMIT_HOST)
+        return Identity(user=user, group=vo, queue=queue, submit_host=host or NO_SUBMIT_HOST)
     if [each.lower() for each in membership(fqan)] != [vo.lower(), group.lower(), role.lower()]:
         in_vo = membership(group).vo.lower() == vo.lower()
         fqan = "/".join(filter(None, (group, role))) if group and in_vo else vo
     dn = dn if dn or fqan else "None"  # a job that names nobody would be taken for a local one
-    return Identity(user, queue=queue, dn=dn, fqan=fqan, submit_host=NO_SUBMIT_HOST, ce_id=host)
+    return Identity(
+        user=user, queue=queue, dn=dn, fqan=fqan, submit_host=NO_SUBMIT_HOST, ce_id=host
+    )
 
 
 @lru_cache(maxsize=1000)

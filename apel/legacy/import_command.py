@@ -65,10 +65,12 @@ def command(
     click.echo(equivalent.text(sections, policy), nl=False)
     for what, count in (+done.counts).items():
         say(f"{what}: {count:,}")
+    for what, count in done.impossible.items():
+        say(f"{what} with an impossible end, left out: {count:,}")
     for name, cutover in done.cutovers.items():
         say(f"{name}: the logs count from {time_text(cutover)}")
     warn_of_edits(apel.main, done.edited)
-    leave([NEEDS_ATTENTION] if any("impossible" in what for what in done.counts) else [])
+    leave([NEEDS_ATTENTION] if done.impossible else [])
 
 
 def _target(apel: Installation, config: Path | None, db: str | None, needed: bool) -> Sections:

@@ -1,14 +1,12 @@
 """What only an import from APEL does to the tables. The caller holds every lock."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, insert, select
 
-from apel.db import bulk, logs
+from apel.db import logs
 from apel.db.events import Stored
 from apel.db.schema import daily_totals, events
-from apel.db.totals import KEY, USAGE
 from apel.model.times import DAY_S
 
 
@@ -41,10 +39,12 @@ def read_from_logs(
         if first is None:
             return
         start = first + DAY_S
-        rows = conn.execute(select(events).where(*wanted, *left, events.c.ended < start))
+        query = select(*events.c[Stored._fields]).where(*wanted, *left, events.c.ended < start)
+        rows = conn.execute(query)
         yield list(map(Stored._make, rows))
 
 
-def add_totals(conn: Connection, rows: Sequence[Sequence[Any]]) -> None:
-    """For sealed days, which have no events. Each row is a cluster, a day, KEY and USAGE."""
-    bulk.insert_rows(conn, daily_totals, ("cluster_id", "day", *KEY, *USAGE), rows)
+def add_totals(conn: Connection, rows: Sequence[dict[str, int | None]]) -> None:
+    """For sealed days, which have no events. A figure that is not given is missing, or else 0."""
+    blank = {column.name: None if column.nullable else 0 for column in daily_totals.c}
+    conn.execute(insert(daily_totals), [blank | row for row in rows])

@@ -54,6 +54,8 @@ _UNSENT = """
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Login:
+    """How to reach APEL's database."""
+
     host: str
     port: int
     socket: str  # used in place of the host and the port, if given
@@ -63,6 +65,8 @@ class Login:
 
 
 class Spec(NamedTuple):
+    """A compute element's benchmark, as APEL keeps it."""
+
     ce: str
     since: int
     type: str
@@ -80,6 +84,7 @@ class Extent(NamedTuple):
 
 @contextmanager
 def snapshot(login: Login) -> Iterator["Snapshot"]:
+    """Open the database as it is at this moment."""
     try:
         import pymysql
     except ImportError:
@@ -147,7 +152,12 @@ class Snapshot:
             GROUP BY Site, MachineName, YEAR(EndTime), MONTH(EndTime)
         """
         return [
-            Extent(row["Site"], row["MachineName"], row["Kind"] or "", _seconds(row["Last"]) or 0)
+            Extent(
+                site=row["Site"],
+                machine=row["MachineName"],
+                description=row["Kind"] or "",
+                last_end=_seconds(row["Last"]) or 0,
+            )
             for table in ("VJobRecords", f"({_UNJOINED}) unjoined")
             for row in self._rows(query.format(table))
         ]
@@ -155,16 +165,21 @@ class Snapshot:
     def pending(self, since: int) -> Iterator[Submission]:
         """BLAH lines whose jobs are unjoined, or are recent and have not ended."""
         for row in self._rows(_PENDING, _EPOCH + since * _SECOND):
-            who = (_text(row[key]) for key in ("DN", "FQAN", "CE"))
-            yield Submission(row["LrmsId"], _seconds(row["TimeStamp"]) or 0, *who)
+            yield Submission(
+                job=row["LrmsId"],
+                time=_seconds(row["TimeStamp"]) or 0,
+                dn=_text(row["DN"]),
+                fqan=_text(row["FQAN"]),
+                ce_id=_text(row["CE"]),
+            )
 
     def specs(self) -> list[Spec]:
         return [
             Spec(
-                row["CE"],
-                _seconds(row["StartTime"]) or 0,
-                row["ServiceLevelType"],
-                float(row["ServiceLevel"] or 0),
+                ce=row["CE"],
+                since=_seconds(row["StartTime"]) or 0,
+                type=row["ServiceLevelType"],
+                value=float(row["ServiceLevel"] or 0),
             )
             for row in self._rows("SELECT * FROM VSpecRecords ORDER BY StartTime")
         ]

@@ -25,6 +25,7 @@ def _publishers(conn: Connection, options: Publishing) -> list[int]:
 
 
 def own_summaries(conn: Connection, options: Publishing, month: int) -> list[Summary]:
+    """Those that would be published from here."""
     usage = totals.usage(conn, month, _publishers(conn, options))
     wanted = (row for row in usage if is_wanted(row, options) and not why_held(row))
     return summaries(wanted, month, KINDS[options.messages].family, options.withhold_dns)

@@ -1,7 +1,7 @@
 """Copy an APEL server's records, as if each had arrived here before anything else."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -27,7 +27,7 @@ from apel.totals.summariser import summarise
 from apel.transport.verifying import Opened, Verifier
 
 _OLDEST_REVISION = 1  # so that whatever a site sends here wins, whenever it was signed
-_NO_PARCEL = Opened(b"", "", None, None)
+_NO_PARCEL = Opened(body=b"", signer="", revision=None, sites=None)
 
 
 def copy_server(
@@ -50,7 +50,7 @@ def copy_server(
                 done.counts[what] += loader.store(name, _NO_PARCEL, message, _OLDEST_REVISION)
 
     shortfall = Shortfall(apel.super_summaries())
-    load("jobs copied", _possible(apel.jobs(), shortfall, done.counts), lambda _: "jobs-v0.3")
+    load("jobs copied", _possible(apel.jobs(), shortfall, done), lambda _: "jobs-v0.3")
     plain, normalised = list(apel.received_summaries()), list(apel.normalised_summaries())
     # Summaries hide the jobs of their place, so a place with deleted jobs is taken whole.
     deleted = {_place(each) for each in shortfall.remainders() if each.month < month_of(today)}
@@ -65,10 +65,10 @@ def copy_server(
     return done
 
 
-def _possible(jobs: Iterable[Job], shortfall: Shortfall, counts: Counter[str]) -> Iterator[Job]:
+def _possible(jobs: Iterable[Job], shortfall: Shortfall, done: Imported) -> Iterator[Job]:
     for job in jobs:
         if job.ended is None or not 0 <= job.ended <= INT32 * 2:
-            counts["jobs with an impossible end, left out"] += 1
+            done.impossible["jobs"] += 1
         else:
             shortfall.count(job)
             yield job._replace(started=min(job.started or 0, job.ended))

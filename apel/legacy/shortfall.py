@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from operator import attrgetter, sub
+from typing import Any
 
 from apel.messages.records import Job, Summary
 from apel.messages.safe import centre_key
@@ -9,7 +10,9 @@ from apel.model.times import DAY_S, month_of
 
 Figures = tuple[int, int, int]  # jobs, wall, CPU
 
-_keyed_by = attrgetter(*Summary._fields[2 : Summary._fields.index("first_end")])
+_SHARED = [name for name in Summary._fields if name in Job._fields and not name.endswith("_s")]
+_shared = attrgetter(*_SHARED)
+_BLANK: dict[str, Any] = dict.fromkeys(Summary._fields)
 
 
 class Shortfall:
@@ -23,9 +26,11 @@ class Shortfall:
 
     def count(self, job: Job) -> None:
         month = month_of(job.ended // DAY_S)
-        who = job.site, month, *_keyed_by(job)
+        who = month, _shared(job)
         if who not in self._keys:
-            self._keys[who] = centre_key(Summary._make((*who, None, None, 0, 0, 0, None, None)))
+            fields = _BLANK | {name: getattr(job, name) for name in _SHARED}
+            fields["month"] = month
+            self._keys[who] = centre_key(Summary(**fields))
         jobs, wall, cpu = self._counted.get(key := self._keys[who], (0, 0, 0))
         self._counted[key] = jobs + 1, wall + job.wall_s, cpu + job.cpu_s
         self._unseen.discard((job.site, job.ended))

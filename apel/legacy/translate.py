@@ -34,6 +34,7 @@ _PLAIN_PREFIX = re.compile(r"[\w.-]*")
 
 
 def settings(cfg: Cfg, *parts: Sections) -> Settings:
+    """Load translated sections as if they stood in `cfg`'s file."""
     sections = {title: values for part in parts for title, values in part.items()}
     return from_sections(sections, cfg.path)
 
@@ -52,6 +53,7 @@ def database(cfg: Cfg) -> Sections:
 
 
 def parser(cfg: Cfg) -> Sections:
+    """parser.cfg, as [site] and the sources."""
     batch, blah = cfg["batch"], cfg["blah"]
     sections = {"site": {"name": required(cfg["site_info"], "site_name")}}
     if batch.flag("enabled", False):
@@ -118,6 +120,7 @@ def client(cfg: Cfg) -> Sections:
 
 
 def unloader(cfg: Cfg) -> Sections:
+    """A server's unloader.cfg, as [send]."""
     section = cfg["unloader"]
     table = required(section, "table_name")
     if table in ("VCloudRecords", "VCloudSummaries", "VStarRecords"):
@@ -153,6 +156,7 @@ def _unloading(section: Section, table: str, local: Section) -> dict[str, str]:
 
 
 def loader(cfg: Cfg) -> Sections:
+    """A server's loader.cfg, as [receive]."""
     section = cfg["loader"]
     if section.flag("save_messages", False):
         cfg.note(
@@ -166,11 +170,13 @@ def loader(cfg: Cfg) -> Sections:
 
 
 def sender(cfg: Cfg) -> Sections:
+    """SSM's sender.cfg, as [send]."""
     encrypt_to = location(cfg["certificates"], "server_cert")
     return {"send": {"to": _address(cfg, "sender"), **_link(cfg), "encrypt_to": encrypt_to}}
 
 
 def receiver(cfg: Cfg, signers: Path) -> Sections:
+    """SSM's receiver.cfg, as [receive]."""
     trust = {
         "signers": str(signers.absolute()),
         "check_crls": "true" if cfg["certificates"].flag("check_crls", False) else "",

@@ -25,6 +25,8 @@ class Address:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Endpoint:
+    """The transport keys of [send] or [receive]."""
+
     addresses: tuple[Address, ...]  # several are brokers to fail over between
     login: str = ""
     password: str = field(default="", repr=False)

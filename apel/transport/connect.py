@@ -15,10 +15,12 @@ T = TypeVar("T")
 
 
 def sender(endpoint: Endpoint) -> Sender:
+    """Connect to the first address that answers."""
     return _FailOver(endpoint)
 
 
 def receiver(endpoint: Endpoint) -> Receiver:
+    """Connect to every address that answers."""
     return Gatherer(_addresses(endpoint), lambda address: _receiver(endpoint, address))
 
 

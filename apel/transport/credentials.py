@@ -23,6 +23,7 @@ def load_certificate(path: Path) -> x509.Certificate:
 
 
 def load_valid_certificate(path: Path) -> x509.Certificate:
+    """Refuse one that has expired, or is not valid yet."""
     certificate = load_certificate(path)
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     now = datetime.now(UTC)

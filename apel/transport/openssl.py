@@ -2,7 +2,6 @@
 
 import subprocess
 import tempfile
-from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +10,10 @@ from apel.model.endpoint import Endpoint
 from apel.model.errors import BadMessage, Unavailable
 from apel.transport.trust import ca_files
 
-_SIGNING_TIME = bytes.fromhex("2a864886f70d010905")  # the attribute's object identifier
-_SIGNED_ATTRIBUTES, _UTC_TIME = 0xA0, 0x17  # DER tags
-
 
 class Verified(NamedTuple):
+    """What a good signature covers, and the DN that made it."""
+
     part: bytes  # with its MIME headers
     signer: str
 
@@ -76,37 +74,15 @@ def _subject(certificate: bytes, timeout_s: float) -> str:
 
 
 def signing_time_ms(signed: bytes, timeout_s: float) -> int | None:
-    """Return the time that a verified message's one signature covers, if there is one.
+    """Return the time that a verified message's one signature covers, if there is one."""
+    from asn1crypto.cms import ContentInfo
 
-    The structure is walked and not searched, as anyone can add to its unsigned parts.
-    """
     der = _run(["cms", "-cmsout", "-outform", "DER"], signed, timeout_s)
-    for index in (0, 1, 0, -1, 0):  # ContentInfo, content, SignedData, signerInfos, SignerInfo
-        der = _items(der)[index][1]
-    attributes = next((value for tag, value in _items(der) if tag == _SIGNED_ATTRIBUTES), b"")
     try:
-        for _, attribute in _items(attributes):
-            (_, name), (_, values) = _items(attribute)
-            if name == _SIGNING_TIME:
-                tag, text = _items(values)[0]
-                form = "%y%m%d%H%M%SZ" if tag == _UTC_TIME else "%Y%m%d%H%M%SZ"
-                moment = datetime.strptime(text.decode(), form).replace(tzinfo=UTC)
-                return int(moment.timestamp()) * 1000
-    except (ValueError, IndexError):
+        signature = ContentInfo.load(der)["content"]["signer_infos"][0]
+        for attribute in signature["signed_attrs"]:  # anyone can add to the unsigned ones
+            if attribute["type"].native == "signing_time":
+                return int(attribute["values"][0].native.timestamp()) * 1000
+    except (ValueError, IndexError, TypeError):
         raise BadMessage("the signing time cannot be read") from None
     return None
-
-
-def _items(der: bytes) -> list[tuple[int, bytes]]:
-    """Split a run of DER items into their tags and contents."""
-    items, at = [], 0
-    while at < len(der):
-        tag, size = der[at], der[at + 1]
-        at += 2
-        if size & 0x80:
-            width = size & 0x7F
-            size = int.from_bytes(der[at : at + width])
-            at += width
-        items.append((tag, der[at : at + size]))
-        at += size
-    return items

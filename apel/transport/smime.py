@@ -13,6 +13,8 @@ from apel.transport.credentials import load_certificate, load_key, load_valid_ce
 
 
 class Signature:
+    """Signs with a host's certificate and key."""
+
     def __init__(self, certificate: Path, key: Path) -> None:
         self._certificate = load_valid_certificate(certificate)
         self._key = load_key(key, self._certificate)
@@ -25,6 +27,8 @@ class Signature:
 
 
 class Envelope:
+    """Encrypts for one recipient."""
+
     def __init__(self, recipient: Path) -> None:
         self._recipient = load_valid_certificate(recipient)
         if not isinstance(self._recipient.public_key(), rsa.RSAPublicKey):
@@ -36,6 +40,8 @@ class Envelope:
 
 
 class Opener:
+    """Decrypts what was encrypted for this host."""
+
     def __init__(self, certificate: Path, key: Path) -> None:
         # An expired certificate still opens what was sent to it.
         self._certificate = load_certificate(certificate)
