@@ -136,8 +136,7 @@ def _unload(cfg: Cfg, db: Cfg, engine: Engine, settings: Settings) -> list[int]:
         again = days_again(conn, cfg["unloader"])
     sent, statuses = send.deliver(engine, settings, settings.send, again, notes=False)
     for note in sent.filled.notes:
-        fact, _, advice = note.partition("; ")  # the advice is for `apel send`
-        say(f"{fact}; {_FOR_A_PARTIAL_MONTH}" if advice else fact)
+        say(f"{note.fact}; {_FOR_A_PARTIAL_MONTH}" if note.partial_month else note)
     inform(
         cfg, f"unloaded {counted(sent.records, 'record')} in {counted(sent.messages, 'message')}"
     )

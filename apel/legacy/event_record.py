@@ -15,7 +15,7 @@ class EventRecord:
             "LocalUserID": event.identity.user,
             "LocalUserGroup": event.identity.group,
             "WallDuration": scaled_s(event.wall_ms, event.node.wall_factor),
-            "CpuDuration": scaled_s(event.cpu_ms, event.node.cpu_factor),
+            "CpuDuration": scaled_s(event.cpu_ms or 0, event.node.cpu_factor),
             "StartTime": datetime.fromtimestamp(event.started, UTC).replace(tzinfo=None),
             "StopTime": datetime.fromtimestamp(event.ended, UTC).replace(tzinfo=None),
             "Infrastructure": description(batch_type),

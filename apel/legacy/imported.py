@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import Connection, func, insert, select
 
 from apel.db import logs
-from apel.db.events import Stored
+from apel.db.events import Stored, matching
 from apel.db.schema import daily_totals, events
 from apel.model.times import DAY_S
 
@@ -39,9 +39,7 @@ def read_from_logs(
         if first is None:
             return
         start = first + DAY_S
-        query = select(*events.c[Stored._fields]).where(*wanted, *left, events.c.ended < start)
-        rows = conn.execute(query)
-        yield list(map(Stored._make, rows))
+        yield matching(conn, *wanted, *left, events.c.ended < start)
 
 
 def add_totals(conn: Connection, rows: Sequence[dict[str, int | None]]) -> None:

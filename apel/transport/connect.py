@@ -19,7 +19,7 @@ def sender(endpoint: Endpoint) -> Sender:
     return _FailOver(endpoint)
 
 
-def receiver(endpoint: Endpoint) -> Receiver:
+def receiver(endpoint: Endpoint) -> Gatherer:
     """Connect to every address that answers."""
     return Gatherer(_addresses(endpoint), lambda address: _receiver(endpoint, address))
 

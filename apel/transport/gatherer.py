@@ -31,6 +31,11 @@ class Gatherer:
             self.close()
             raise
 
+    @property
+    def unasked(self) -> list[str]:
+        """Why each address that is down could not be asked."""
+        return list(self._down.values())
+
     def _reconnect(self) -> None:
         for address in list(self._down):
             try:

@@ -159,6 +159,7 @@ def many_summaries():
     return [first._replace(vo=f"vo{n}") for n in range(6000)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "make_records"),
     [
