@@ -92,6 +92,7 @@ def _departure(conn: Connection, event: RatedEvent, remote: bool) -> str:
     if partly_covered(conn, options).get(event.cluster_id) == month_of(day):
         return f"no: {partly_covered_text(event.cluster, month_of(day))}"
     kind = KINDS[options.messages]
+    told: Any
     if kind.family == "jobs":
         what, told = "the last message with jobs of its day", outbox.jobs_published(conn, day)
     else:
