@@ -29,6 +29,7 @@ _WHO = (
     "submit_host", "cluster", "queue", "user", "dn", "vo", "vo_group", "vo_role", "infrastructure",
     "description",
 )  # fmt: skip
+OLDER = "older"  # why a job that lost to a newer revision is a duplicate
 _AS_SENT = ("job", "ended", "cores", "nodes", "rss_kib", "vmem_kib")
 
 
@@ -98,6 +99,9 @@ class _NewestRevision(Precedence):
     def against_stored(self, event: Stored, stored: Stored) -> Stored:
         """Even an equal one is replaced, so that it carries the newer revision."""
         return stored if self._revisions[stored.log_id] > self._revision else event
+
+    def why_duplicate(self, kept: Stored, stored: Stored) -> str:
+        return OLDER if kept is stored else ""
 
     def is_conflict(self, event: Stored, kept: Stored) -> bool:
         return False

@@ -1,6 +1,5 @@
 """Move many rows at once through the driver, in each database's fastest way."""
 
-import hashlib
 import json
 import re
 from collections import namedtuple
@@ -13,6 +12,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Result, Table, any_, bindparam, func, select
 from sqlalchemy.types import ARRAY
 
+from apel.model import digests
+
 _ROWS_A_STATEMENT = 250
 _VARIES = "?"
 _SPECIAL = re.compile(r"[\\\t\n\r]")  # in the text format of COPY
@@ -23,7 +24,7 @@ Columns = Mapping[str, Sequence[Any]]
 
 def digest(*values: object) -> str:
     """A key for a value too long to index. It is stored, so never change how it is made."""
-    return hashlib.blake2b(json.dumps(values).encode(), digest_size=16).hexdigest()
+    return digests.digest(json.dumps(values).encode()).hex()
 
 
 def among(
@@ -80,8 +81,9 @@ def _copy(cursor: Any, table: Table, columns: Columns) -> None:
 
 def _escaped(column: Sequence[Any]) -> Sequence[Any]:
     if None in column:
-        return [r"\N" if each is None else _escaped([each])[0] for each in column]
-    if isinstance(column[0], str) and _SPECIAL.search("".join(column)):
+        present = iter(_escaped([each for each in column if each is not None]))
+        return [r"\N" if each is None else next(present) for each in column]
+    if column and isinstance(column[0], str) and _SPECIAL.search("".join(column)):
         return [each.translate(_ESCAPES) for each in column]
     return column
 
@@ -110,7 +112,7 @@ def _constant(column: Sequence[Any], null: str, empty: str) -> str:
     """The literal for a long column with one value throughout. Users' text is never one."""
     first = column[0]
     literal = null if first is None else empty if first == "" else str(first)
-    plain = first in (None, "") or type(first) is int
+    plain = first in (None, "") or type(first) in (int, bool)
     same = (
         plain
         and len(column) > _ROWS_A_STATEMENT
@@ -194,19 +196,36 @@ def put(
 
 
 def intern(
-    conn: Connection, table: Table, names: Sequence[str], rows: Sequence[Sequence[Any]]
+    conn: Connection,
+    table: Table,
+    names: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    later: Sequence[object] = (),
 ) -> list[int]:
-    """Store each distinct row once, and return the rows' ids. The caller holds the lock."""
-    digests = [digest(*row) for row in rows]
-    ids = ids_of(conn, table, digests)
-    if new := {key: (key, *row) for key, row in zip(digests, rows, strict=True) if key not in ids}:
+    """Store each distinct row once, and return the rows' ids. The caller holds the lock.
+
+    `later` are the defaults of the last columns, which were added after format 0001. A row that
+    ends in them has the digest that it had before they were there.
+    """
+    keys = [digest(*_without_defaults(row, later)) for row in rows]
+    ids = ids_of(conn, table, keys)
+    if new := {key: (key, *row) for key, row in zip(keys, rows, strict=True) if key not in ids}:
         insert_rows(conn, table, ("digest", *names), new.values())
         ids |= ids_of(conn, table, new)
-    return [ids[key] for key in digests]
+    return [ids[key] for key in keys]
 
 
-def ids_of(conn: Connection, table: Table, digests: Collection[str]) -> dict[str, int]:
-    if not digests:
+def _without_defaults(row: Sequence[Any], later: Sequence[object]) -> Sequence[Any]:
+    for default in reversed(later):
+        if row[-1] != default:
+            break
+        row = row[:-1]
+    return row
+
+
+def ids_of(conn: Connection, table: Table, keys: Collection[str]) -> dict[str, int]:
+    """By digest: the ids of the rows that are there."""
+    if not keys:
         return {}
-    query = select(table.c.digest, table.c.id).where(among(conn, table.c.digest, digests))
+    query = select(table.c.digest, table.c.id).where(among(conn, table.c.digest, keys))
     return dict(conn.execute(query).all())

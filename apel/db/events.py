@@ -1,7 +1,7 @@
 """Store, find and withdraw events. The caller holds the cluster's lock."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -33,9 +33,12 @@ class Stored(NamedTuple):
     log_id: int
     line: int
     wall_ms: int
-    cpu_ms: int
+    cpu_ms: int | None
     rss_kib: int | None
     vmem_kib: int | None
+    partial: bool
+    merged: bool  # whether it holds values from more than one reading
+    facts: tuple[Any, ...]  # the table's other columns, which storing only passes on
 
     @property
     def key(self) -> Key:
@@ -47,7 +50,9 @@ class Stored(NamedTuple):
 
 
 _KEY = events.primary_key.columns.keys()
-COLUMNS = Stored._fields
+_NAMED = tuple(name for name in Stored._fields if name != "facts")
+_FACTS = tuple(column.name for column in events.c if column.name not in _NAMED)
+COLUMNS = _NAMED + _FACTS
 
 
 def insert(conn: Connection, columns: bulk.Columns) -> None:
@@ -61,11 +66,13 @@ def insert(conn: Connection, columns: bulk.Columns) -> None:
 def as_columns(rows: Sequence[Stored]) -> bulk.Columns:
     if not rows:
         return dict.fromkeys(COLUMNS, ())
-    return dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
+    *named, facts = zip(*rows, strict=True)
+    return dict(zip(COLUMNS, (*named, *zip(*facts, strict=True)), strict=True))
 
 
 def as_rows(columns: bulk.Columns) -> list[Stored]:
-    return list(map(Stored._make, zip(*(columns[name] for name in COLUMNS), strict=True)))
+    facts = zip(*(columns[name] for name in _FACTS), strict=True)
+    return list(map(Stored._make, zip(*(columns[name] for name in _NAMED), facts, strict=True)))
 
 
 def note_dirty(conn: Connection, days: Collection[tuple[int, int]]) -> None:

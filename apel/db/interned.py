@@ -15,6 +15,12 @@ _MOST_CACHED = 50_000
 
 Values = tuple[Any, ...]
 
+# The defaults of the fields that format 0001 did not have.
+_LATER: dict[str, Values] = {
+    identities.name: tuple(Identity())[Identity._fields.index("ce_id") + 1 :],
+    nodes.name: tuple(Node())[Node._fields.index("scores") + 1 :],
+}
+
 
 class Interned:
     """Remembers ids between transactions. Call `begin` in each, and `committed` after it."""
@@ -55,7 +61,7 @@ class Interned:
             (cluster_id, *(storable(each) if each and type(each) is str else each for each in row))
             for row in new
         ]
-        ids = bulk.intern(conn, table, ("cluster_id", *names), cleaned)
+        ids = bulk.intern(conn, table, ("cluster_id", *names), cleaned, _LATER[table.name])
         known.update(zip(new, ids, strict=True))
         return [known[row] for row in rows]
 

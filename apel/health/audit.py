@@ -73,7 +73,13 @@ def set_aside(conn: Connection) -> Iterator[dict[str, Any]]:
 def conflicts(conn: Connection) -> Iterator[dict[str, Any]]:
     for row in rejects.listed(conn, schema.conflicts):
         times = row.stored_wall_ms, row.wall_ms, row.stored_cpu_ms, row.cpu_ms
-        values = row.id, row.cluster, row.job, time_text(row.ended), *(ms / 1000 for ms in times)
+        values = (
+            row.id,
+            row.cluster,
+            row.job,
+            time_text(row.ended),
+            *(ms and ms / 1000 for ms in times),
+        )
         yield dict(zip(CONFLICT_COLUMNS, (*values, row.path, row.line), strict=True))
 
 

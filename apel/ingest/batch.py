@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from operator import itemgetter, sub
 from typing import Any, NamedTuple
 
+from apel.db.events import COLUMNS
+from apel.model import events as model
 from apel.model.events import (
     MAX_AHEAD_S,
     Event,
@@ -17,6 +19,9 @@ from apel.model.text import all_storable, encode, storable
 from apel.parsers.base import Options, Parser
 from apel.parsers.loop import MAX_REASON_LENGTH, parse_text
 from apel.sources.log import MAX_RECORD_BYTES, clean
+
+_TEXT_FACTS = [name for name in getattr(model, "FACTS", ()) if Event._field_defaults[name] == ""]
+_OUTCOME_NUMBERS = {name: n for n, name in enumerate(getattr(model, "JOB_OUTCOMES", ()), 1)}
 
 
 class Task(NamedTuple):
@@ -118,7 +123,20 @@ def add_columns(
     columns["job"], columns["part"] = all_storable(columns["job"]), all_storable(columns["part"])
     if len(set(columns["job"])) < len(lines):
         batch.repeated = {job for job, count in Counter(columns["job"]).items() if count > 1}
-    batch.events = columns | {"line": lines, "log_id": logs}
+    for name in _TEXT_FACTS:
+        columns[name] = _as_stored(name, columns[name])
+    columns |= {"line": lines, "log_id": logs, "merged": [False] * len(lines)}
+    columns.setdefault("partial", [False] * len(lines))
+    batch.events = {name: [None] * len(lines) for name in COLUMNS} | columns
+
+
+def _as_stored(name: str, texts: Sequence[str]) -> Sequence[Any]:
+    """Missing text is NULL, and an outcome is a number."""
+    if not any(texts):
+        return [None] * len(texts)
+    if name == "outcome":
+        return list(map(_OUTCOME_NUMBERS.get, texts))
+    return [text or None for text in all_storable(texts)]
 
 
 def add_submissions(

@@ -43,8 +43,8 @@ def months(ends: Sequence[int]) -> Counter[int]:
     return Counter(month_of(ended // DAY_S) for ended in ends)
 
 
-def tally(outcome: str, event: Stored) -> Tally:
-    return Tally(outcome, PART if event.part else "", month_of(event.ended // DAY_S))
+def tally(outcome: str, event: Stored, reason: str = "") -> Tally:
+    return Tally(outcome, PART if event.part else reason, month_of(event.ended // DAY_S))
 
 
 def tallies(outcome: str, columns: Columns) -> Counter[Tally]:

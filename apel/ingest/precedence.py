@@ -60,6 +60,10 @@ class Precedence:
         """Whether the new record counts as stored, and the old one as withdrawn."""
         return kept._replace(log_id=stored.log_id, line=stored.line) != stored
 
+    def why_duplicate(self, kept: Stored, stored: Stored) -> str:
+        """A reason to count a duplicate under."""
+        return ""
+
     def is_withdrawn(self, stored: Stored) -> bool:
         """Whether a stored event goes, which nothing in the batch repeats."""
         return False

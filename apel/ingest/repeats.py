@@ -57,7 +57,9 @@ def settle(new: Columns, repeated: set[str], rule: Precedence) -> Changes:
             rows.append(winner)
             changes.removed += [old] if old else []
         if old and not rule.replaces(winner, old):
-            changes.counts[columns.tally("duplicate", firsts[run])] += 1
+            changes.counts[
+                columns.tally("duplicate", firsts[run], rule.why_duplicate(winner, old))
+            ] += 1
         else:
             changes.counts[columns.tally("stored", winner)] += 1
             changes.counts.update([columns.tally(WITHDRAWN, old)] if old else [])

@@ -1,10 +1,10 @@
 """Know a log by its content, and cut what is new in it into pieces of whole records."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from apel.model.digests import digest
 from apel.model.errors import ConfigError
 from apel.model.text import decode, encode
 from apel.parsers import registry
@@ -56,7 +56,7 @@ def clean(data: bytes) -> str:
 
 
 def _digest(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=16).hexdigest()
+    return digest(data).hex()
 
 
 class Log:

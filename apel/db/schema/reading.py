@@ -1,6 +1,18 @@
 """What was read: the events, and the audit trail of how they came."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    SmallInteger,
+    Table,
+    Text,
+    false,
+)
 
 from apel.db.schema.base import metadata, serial
 
@@ -35,9 +47,20 @@ events = Table(
     Column("log_id", Integer, nullable=False),  # a remote cluster's log is a message
     Column("line", BigInteger, nullable=False),
     Column("wall_ms", BigInteger, nullable=False),
-    Column("cpu_ms", BigInteger, nullable=False),
+    Column("cpu_ms", BigInteger),
     Column("rss_kib", BigInteger),
     Column("vmem_kib", BigInteger),
+    Column("submitted", BigInteger),
+    Column("eligible", BigInteger),
+    Column("requested_kib", BigInteger),
+    Column("energy_j", BigInteger),
+    Column("requested_wall_s", Integer),
+    Column("exit_code", Integer),
+    Column("signal", Integer),
+    Column("outcome", SmallInteger),  # 1 + its place in JOB_OUTCOMES
+    Column("partial", Boolean, nullable=False, server_default=false()),
+    Column("merged", Boolean, nullable=False, server_default=false()),  # of several readings
+    Column("name", Text),
     sqlite_with_rowid=False,
     postgresql_partition_by="RANGE (ended)",
 )
@@ -73,6 +96,8 @@ identities = Table(
     Column("ce_id", Text, nullable=False),
     Column("owner_id", Integer),
     Column("scope", Text),
+    Column("qos", Text, nullable=False, server_default=""),
+    Column("gpu_model", Text, nullable=False, server_default=""),
     Index("identities_cluster_id", "cluster_id"),
     Index("identities_digest", "digest", unique=True),
     Index("identities_owner_id", "owner_id"),
@@ -99,13 +124,14 @@ nodes = Table(
 submissions = Table(
     "submissions",
     metadata,
-    Column("job", Text, primary_key=True),
+    Column("job", Text, primary_key=True),  # in the spelling by which it joins
     Column("time", BigInteger, primary_key=True),
     Column("cluster_id", Integer, primary_key=True),
     Column("identity_id", Integer, nullable=False),
     Column("log_id", Integer, nullable=False),
     Column("line", BigInteger, nullable=False),
     Column("read_day", Integer, nullable=False),
+    Column("logged_job", Text),  # where that is spelt otherwise
     sqlite_with_rowid=False,
 )
 
@@ -152,7 +178,9 @@ logs = Table(
     Column("seen", BigInteger, nullable=False),  # how far it was ever read
     Column("tail", Text, nullable=False),  # a digest of the bytes before that
     Column("head", LargeBinary),  # kept once there is a reject, to try that again
+    Column("sums", Text, nullable=False, server_default=""),  # of the blocks before the position
     Index("logs_fingerprint", "fingerprint"),
+    Index("logs_path", "path"),
 )
 
 # When the events of some of a log's lines ended.
@@ -174,6 +202,18 @@ files = Table(
     Column("source_id", Integer, primary_key=True),
     Column("path", Text, primary_key=True),
     Column("signature", Text, nullable=False),
+)
+
+# The latest jobs that were skipped.
+skips = Table(
+    "skips",
+    metadata,
+    serial(),
+    Column("job", Text, nullable=False),
+    Column("ended", BigInteger),
+    Column("reason", Text, nullable=False),
+    Column("log_id", Integer, nullable=False),
+    Column("line", BigInteger, nullable=False),
 )
 
 rejects = Table(
@@ -204,8 +244,8 @@ conflicts = Table(
     Column("line", BigInteger, nullable=False),
     Column("read_at", BigInteger, nullable=False),
     Column("wall_ms", BigInteger, nullable=False),
-    Column("cpu_ms", BigInteger, nullable=False),
+    Column("cpu_ms", BigInteger),
     Column("stored_wall_ms", BigInteger, nullable=False),
-    Column("stored_cpu_ms", BigInteger, nullable=False),
+    Column("stored_cpu_ms", BigInteger),
     Index("conflicts_digest", "digest", unique=True),
 )
