@@ -35,3 +35,9 @@ def printable(text: str) -> str:
 def counted(number: int, one: str, many: str = "") -> str:
     """Such as "1 job", "1,200 jobs", or with `many`, "2 jobs have"."""
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """Such as "a, b", or where there are too many, "a, b and 3 more"."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -2,43 +2,94 @@
 
 import configparser
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from apel.model.errors import ConfigError
-from apel.settings import links, policy, sources
+from apel.model.times import day_of, month_of
+from apel.settings import links, policy, serve, sources, targets
 from apel.settings.model import Settings
-from apel.settings.section import Section, checked_name, nearest
+from apel.settings.section import (
+    Line,
+    Lines,
+    Section,
+    checked_name,
+    nearest,
+    parse_date,
+    split_list,
+)
 
 MAX_BYTES = 4 * 2**20
 # The kinds of section: those that stand once, and those that are written [KIND:NAME].
-_SINGLE = ("site", "db", "send", "receive", "policy")
-_LABELLED = ("source", *(kind for kind in policy.KINDS if kind not in _SINGLE))
+_SINGLE = ("site", "db", "send", "receive", "policy", "serve")
+_LABELLED = (
+    "source",
+    "capacity",
+    "pledge",
+    "viewer",
+    *(kind for kind in policy.KINDS if kind not in _SINGLE),
+)
+
+_COMMENTS = ("#", ";")
+_HEADER = re.compile(r"\s*\[(.+)\](.*)")
+_KEY = re.compile(r"\s*([\w.]+)\s*[=:]")
 
 Sections = Mapping[str, Mapping[str, str]]
 
 
 def load(path: Path, secrets_of: Collection[str] = ("send", "receive")) -> Settings:
     """Raises ConfigError. `secrets_of` is as for `from_sections`."""
-    return from_sections(read_sections(path), path, secrets_of)
+    text = _text(path)
+    return from_sections(_parsed(text, path, _COMMENTS), path, secrets_of, _lines(text, path))
 
 
-def read_sections(path: Path, inline_comments: tuple[str, ...] = ("#", ";")) -> Sections:
+def read_sections(path: Path, inline_comments: tuple[str, ...] = _COMMENTS) -> Sections:
     """The text of each key, by section, with nothing checked but the syntax."""
-    parser = configparser.ConfigParser(
-        interpolation=None, inline_comment_prefixes=inline_comments, default_section="\0"
-    )
+    return _parsed(_text(path), path, inline_comments)
+
+
+def _text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path} is over {MAX_BYTES >> 20} MiB, so it is no settings file")
         if "\0" in (text := path.read_text(encoding="utf-8-sig")):
             raise UnicodeError
-        parser.read_string(text, str(path))
     except OSError as error:
         raise ConfigError(f"cannot read the settings {path}: {error.strerror}") from None
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8; save it in that encoding") from None
+    return text
+
+
+def _lines(text: str, path: Path) -> dict[str, Lines]:
+    """Where each section and key stands, with its comment. configparser keeps neither."""
+    found: defaultdict[str, defaultdict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
+    title, key, depth = "", "", 0
+    for number, line in enumerate(text.split("\n"), 1):
+        content = re.split(r"(?:^|\s)[#;]", line, maxsplit=1)[0]
+        if not content.strip():
+            continue
+        indent = len(line) - len(line.lstrip())
+        if not key or indent <= depth:  # or else a value goes on
+            depth = indent
+            if header := _HEADER.match(content):
+                title, key = header[1], ""
+                if _KEY.match(header[2]):  # configparser would drop it
+                    raise ConfigError(f"{path}: line {number}: put the key on a line of its own")
+            elif named := _KEY.match(content):
+                key = named[1].lower()
+        found[title][key].append(Line(number=number, comment=line[len(content) :].strip()))
+    return dict(found)
+
+
+def _parsed(text: str, path: Path, inline_comments: tuple[str, ...]) -> Sections:
+    parser = configparser.ConfigParser(
+        interpolation=None, inline_comment_prefixes=inline_comments, default_section="\0"
+    )
+    try:
+        parser.read_string(text, str(path))
     # These two quote the line, which may hold a password.
     except configparser.MissingSectionHeaderError as error:
         raise ConfigError(
@@ -53,10 +104,13 @@ def read_sections(path: Path, inline_comments: tuple[str, ...] = ("#", ";")) -> 
 
 
 def from_sections(
-    given: Sections, path: Path, secrets_of: Collection[str] = ("send", "receive")
+    given: Sections,
+    path: Path,
+    secrets_of: Collection[str] = ("send", "receive"),
+    lines: Mapping[str, Lines] | None = None,
 ) -> Settings:
     """`secrets_of` names the links whose passwords and tokens are needed."""
-    sections = _by_kind(given, path)
+    sections = _by_kind(given, path, lines or {})
 
     def single(kind: str) -> Section:
         return sections[kind][0] if sections[kind] else Section(path, kind, {})
@@ -76,7 +130,12 @@ def from_sections(
         publishing=links.publishing(send),
         send=to if to.addresses else None,
         receive=origin if origin.addresses else None,
+        stopped_after_hours=site.number("stopped_after_hours", 0),
+        idle_months=site.get("idle_months", _months, frozenset()),
         sites_quiet_after_days=receive.number("quiet_after_days", 7),
+        capacities=targets.capacities(sections["capacity"]),
+        pledges=targets.pledges(sections["pledge"]),
+        serving=serve.serving(single("serve"), sections["viewer"]),
     )
     every = [section for of_a_kind in sections.values() for section in of_a_kind]
     for section in every:
@@ -84,10 +143,10 @@ def from_sections(
     return replace(settings, warnings=tuple(text for each in every for text in each.warnings))
 
 
-def _by_kind(given: Sections, path: Path) -> dict[str, list[Section]]:
+def _by_kind(given: Sections, path: Path, lines: Mapping[str, Lines]) -> dict[str, list[Section]]:
     sections: dict[str, list[Section]] = {kind: [] for kind in (*_SINGLE, *_LABELLED)}
     for title, values in given.items():
-        section = Section(path, title, values)
+        section = Section(path, title, values, lines.get(title))
         kind = title.partition(":")[0].strip().lower()
         if kind not in sections:
             raise section.error(f"is no known section; the nearest is [{nearest(kind, sections)}]")
@@ -103,10 +162,24 @@ def _by_kind(given: Sections, path: Path) -> dict[str, list[Section]]:
     return sections
 
 
+def _months(text: str) -> frozenset[int]:
+    return frozenset(month_of(day_of(parse_date(word))) for word in split_list(text))
+
+
+def checked_database(text: str) -> str:
+    """Taken for a path, a mistyped URL would be shown in messages, with its password."""
+    if "://" not in text and re.match(r"(?i)(postgres|sqlite)\S*:|.*password=|[^/]*:.*@", text):
+        raise ValueError("this is neither a path nor postgresql://USER@HOST/NAME")
+    return text
+
+
 def _database(section: Section) -> str:
-    url = section.value("url", str, "apel.db")
-    if "://" not in url and re.match(r"(postgres|sqlite)\S*:|.*password=", url, re.IGNORECASE):
-        raise section.error("`url` is neither a path nor postgresql://USER@HOST/NAME")
+    try:
+        url = checked_database(section.value("url", str, "apel.db"))
+    except ValueError as error:
+        raise section.error(f"url: {error}", "url") from None
+    if url.lower().startswith("sqlite://") and not url.lower().startswith("sqlite:///"):
+        raise section.error("url: give an SQLite database as a path, or as sqlite:///PATH", "url")
     if "://" in url and not url.lower().startswith("sqlite:///"):
         return url
     return str(section.located(url.partition(":///")[2] if "://" in url else url))

@@ -6,7 +6,9 @@ from pathlib import Path
 from apel.model.endpoint import Endpoint
 from apel.policy.model import Policy
 from apel.settings.links import Publishing
+from apel.settings.serve import Serving
 from apel.settings.sources import Source
+from apel.settings.targets import Capacity, Pledge
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,4 +25,9 @@ class Settings:
     send: Endpoint | None = None
     receive: Endpoint | None = None
     sites_quiet_after_days: float = 7
+    stopped_after_hours: float = 0  # 0 goes by how often runs have come
+    idle_months: frozenset[int] = frozenset()  # those that are known to have no jobs
+    capacities: tuple[Capacity, ...] = ()
+    pledges: tuple[Pledge, ...] = ()
+    serving: Serving = field(default_factory=Serving)
     warnings: tuple[str, ...] = ()  # slips that the settings can be used with

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from apel.model.errors import ConfigError
 
@@ -18,6 +19,22 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
 )
 _SWALLOWED_KEY = re.compile(r"\n([\w.]+) *(?:=(?![=?!])|: )")
 _SECRET_IN_URL = re.compile(r"(?<=//).*(?=@)|(?<=\?)\w+=.*", re.DOTALL)
+_CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb\u2039\u203a"
+_QUOTES = f"\"'{_CURLY_QUOTES}"
+_WORD = re.compile(rf"[^\s,;\u3001`{_QUOTES}]+")
+_LIST_AS_COMMENT = re.compile(r"(?:[;,]\s*[\w.*?-]+\s*)+;?")
+_SAY_WHICH = "Write a comma in a list, and # before a comment"
+_SLIP_IN_NAME = re.compile(rf"[#;\u2010-\u2015\u2212]|[,{_QUOTES}]$|^[={_QUOTES}]")
+
+
+class Line(NamedTuple):
+    """One line of a settings file."""
+
+    number: int
+    comment: str  # with its # or ;
+
+
+Lines = Mapping[str, Sequence[Line]]  # of one section, by key; its title's stand under ""
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
@@ -33,6 +50,13 @@ def checked_name(text: str) -> str:
     return text
 
 
+def split_list(text: str) -> tuple[str, ...]:
+    """The words of a list, whatever usual marks stand between and around them."""
+    plain = unicodedata.normalize("NFKC", text) if re.search("[\uff01-\uff5e]", text) else text
+    visible = "".join(each for each in plain if unicodedata.category(each) != "Cf")
+    return tuple(_WORD.findall(visible))
+
+
 def parse_date(text: str) -> date:
     """Year first only: 03/04/2026 means different days in different countries."""
     found = re.fullmatch(r"(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?))?", text)
@@ -44,20 +68,30 @@ def parse_date(text: str) -> date:
 class Section:
     """One [section]. It remembers which keys were asked for, so that `finish` can refuse others."""
 
-    def __init__(self, file: Path, title: str, values: Mapping[str, str]) -> None:
+    def __init__(
+        self, file: Path, title: str, values: Mapping[str, str], lines: Lines | None = None
+    ) -> None:
         self.file = file
         self.title = title
         self.label = title.partition(":")[2].strip()
         self.values = values
         self.warnings: list[str] = []
+        self._lines = lines or {}
         self._known: set[str] = set()
 
-    def error(self, problem: str) -> ConfigError:
-        return ConfigError(f"{self.file}: [{self.title}] {problem}")
+    def _placed(self, problem: str, key: str) -> str:
+        lines = self._lines.get(key)
+        place = f" (line {lines[0].number})" if lines else ""
+        return f"{self.file}: [{self.title}] {problem}{place}"
 
-    def warn(self, problem: str) -> None:
+    def error(self, problem: str, key: str = "") -> ConfigError:
+        """It names the line of the key, or else of the section."""
+        return ConfigError(self._placed(problem, key))
+
+    def warn(self, problem: str, key: str = "") -> None:
         """For a slip that the settings can be used with. Commands show it, and go on."""
-        self.warnings.append(f"{self.file}: [{self.title}] {problem}")
+        if (text := self._placed(problem, key)) not in self.warnings:
+            self.warnings.append(text)
 
     def get(self, key: str, convert: Callable[[str], T], default: T) -> T:
         """The converted text, or the default for an empty one. `convert` raises ValueError."""
@@ -65,12 +99,16 @@ class Section:
         text = self.values.get(key, "").strip()
         # Unnoticed, it would spoil two settings, and might put a password into a message.
         if swallowed := _SWALLOWED_KEY.search(text):
-            raise self.error(f"`{swallowed[1]}` is indented, and so continues `{key}`; unindent it")
+            raise self.error(
+                f"`{swallowed[1]}` is indented, and so continues `{key}`; unindent it", key
+            )
         try:
             return convert(text) if text else default
         except (ValueError, ConfigError) as error:
             shown = _SECRET_IN_URL.sub("***", text)[:200]
-            raise self.error(f"{key} = {shown}: {error}") from None
+            curly = not set(shown).isdisjoint(_CURLY_QUOTES)
+            hint = "; write straight quotes for the typographic ones" if curly else ""
+            raise self.error(f"{key} = {shown}: {error}{hint}", key) from None
 
     def value(self, key: str, convert: Callable[[str], T], default: T) -> T:
         """For what is no expression or command, and so may stand in quotes."""
@@ -86,17 +124,39 @@ class Section:
         for key in self.values:
             if key not in self._known:
                 raise self.error(
-                    f"has no key `{key}`; the nearest is `{nearest(key, self._known)}`"
+                    f"has no key `{key}`; the nearest is `{nearest(key, self._known)}`", key
                 )
 
     def text(self, key: str) -> str:
         return self.get(key, str, "")
 
     def name(self, key: str) -> str:
-        return self.value(key, checked_name, "")
+        name = self.value(key, checked_name, "")
+        if slip := _SLIP_IN_NAME.search(name):
+            self.warn(f"{key} = {name}: the mark {slip[0]} is taken as part of the name", key)
+        return name
 
     def words(self, key: str) -> tuple[str, ...]:
-        return tuple(re.findall(r"""[^\s,"']+""", self.text(key)))
+        """A list. In `a ; b` the b is a comment, which draws a warning."""
+        if cut := self._cut_off(key):
+            self.warn(f"{key}: `; {cut[0]}` is a comment. {_SAY_WHICH}", key)
+        return self.get(key, split_list, ())
+
+    def vos(self, key: str, *, excluding: bool = False) -> tuple[str, ...]:
+        """A list of VOs, in lower case. If it is `excluding`, what may be meant for it counts."""
+        if not excluding:
+            self.words(key)
+        elif cut := self._cut_off(key):
+            self.warn(
+                f"{key}: `; {cut[0]}` may be a comment, but is excluded too. {_SAY_WHICH}", key
+            )
+        found: tuple[str, ...] = self.get(key, _vos, ())
+        return tuple(vo.lower() for vo in found + (self._cut_off(key) if excluding else ()))
+
+    def _cut_off(self, key: str) -> tuple[str, ...]:
+        """What stands in a comment, but reads as the rest of a list."""
+        comments = (line.comment.partition("#")[0] for line in self._lines.get(key, ()))
+        return split_list(" ".join(filter(_LIST_AS_COMMENT.fullmatch, comments)))
 
     def choice(self, key: str, choices: Collection[str], default: str = "") -> str:
         def convert(text: str) -> str:
@@ -110,18 +170,22 @@ class Section:
     def flag(self, key: str, default: bool) -> bool:
         return _BOOLEANS[self.choice(key, _BOOLEANS, str(default).lower())]
 
-    def number(self, key: str, default: float, most: float = 10**6) -> float:
+    def number(self, key: str, default: float, most: float = 10**6, *, zero: bool = False) -> float:
+        """Above 0, unless `zero` is allowed."""
+
         def convert(text: str) -> float:
-            if not re.fullmatch(r"\d*\.?\d+|\d+\.", text) or not 0 < float(text) <= most:
-                raise ValueError(f"give a number above 0 and up to {most}, with no comma or unit")
-            return float(text)
+            number = float(text) if re.fullmatch(r"\d*\.?\d+|\d+\.", text) else -1
+            if not (0 < number <= most or (zero and number == 0)):
+                least = "from 0" if zero else "above 0"
+                raise ValueError(f"give a number {least} and up to {most}, with no comma or unit")
+            return number
 
         return self.value(key, convert, default)
 
     def count(self, key: str, default: int, most: int) -> int:
         number = self.number(key, default, most)
         if number % 1:
-            raise self.error(f"{key} must be a whole number")
+            raise self.error(f"{key} must be a whole number", key)
         return int(number)
 
     def located(self, path: str) -> Path:
@@ -151,5 +215,20 @@ class Section:
         return look_up
 
 
+def _vos(text: str) -> tuple[str, ...]:
+    """Also as a list of Python or YAML, or as FQANs such as /cms."""
+    words = split_list(re.sub(r"[][(){}|]|(?<!\S)-(?!\S)", " ", text))
+    vos = tuple(word.strip("/").rstrip(".") for word in words)
+    if (words or text.strip(_QUOTES)) and not (vos and all(vos)):
+        raise ValueError("this names no VO")
+    for vo in vos:
+        if re.search(r"[*?=/:#!]", vo):
+            raise ValueError(f"{vo} is no VO's name; write whole names, with commas between them")
+    return vos
+
+
 def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
+    """Word processors turn quotes into pairs that differ."""
+    if len(text) > 1 and text[0] in _QUOTES and text[-1] in _QUOTES:
+        return text[1:-1]
+    return text

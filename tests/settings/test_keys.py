@@ -81,6 +81,8 @@ def test_site_database_and_links():
     settings = load(FILE)
     assert (settings.site, settings.db) == ("EXAMPLE-SITE", f"{HERE}/data/apel.db")
     assert (settings.db_password, settings.sites_quiet_after_days) == ("db-secret", 2)
+    assert (settings.stopped_after_hours, settings.idle_months) == (12, {202601, 202602})
+    assert settings.warnings == ()
     assert settings.send == Endpoint(
         addresses=(
             Address("stomp+ssl", "/queue/a", "mq1.example.org"),
@@ -127,13 +129,15 @@ def upper_keys(text):
         lambda text: "\ufeff" + text,
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "  \n"),
-        lambda text: text.replace("\n", " ; why\n"),
+        lambda text: text.replace("\n", " ; the reason\n"),
         lambda text: text.replace("\n", " # why\n"),
         lambda text: text.replace(" = ", ": "),
         lambda text: text.replace("= true", "= Yes").replace("= false", "= OFF"),
         lambda text: text.replace("HEPSPEC", "hepspec").replace("Europe/B", "europe/b"),
         lambda text: text.replace("= gridengine", "= SGE").replace("2026-03-01", "2026/3"),
         lambda text: re.sub(r"(?m)^(url|name|type|value|to|from|hosts) = (.*)", r'\1 = "\2"', text),
+        lambda text: re.sub(r"(?m)^(name|vo|to|hosts) = (.*)", "\\1 = \u201c\\2\u201d", text),
+        lambda text: text.replace("*, wn1", "*; wn1;").replace("Aurora, ", "Aurora\uff0c\u200b"),
         upper_keys,
     ],
 )

@@ -46,6 +46,10 @@ def refusal(file, text):
         ("[site]\nname = é".encode("latin-1"), "not UTF-8"),
         ("[site]".encode("utf-16-le"), "not UTF-8"),
         ("[source:a]\ntype = pbs", "needs `path`"),
+        ("# title\n[send]\n\nto = spool:a\nsync = maybe", "(line 5)"),
+        ("[site]\n[source:a]\npath = a\n  b\nPth = c", "`path` (line 5)"),
+        ("[send] local_jobs = false", "line 1: put the key on a line of its own"),
+        ("[rule:a]\nmatch = User == \u201cann\u201d", "write straight quotes"),
         (SOURCE + "type = pds", "pbs"),
         (SOURCE + "timezone = Europe/Berln", "nearest is Europe/Berlin"),
         (SOURCE + "type = pbs\nschedds = a", "htcondor"),
@@ -102,6 +106,22 @@ def test_a_mistake_is_named(file, text, said):
 )
 def test_a_bad_rule_is_refused(file, match, said):
     assert said in refusal(file, f"[rule:a]\nmatch = {match}")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("[site]\nname = SITE-A# ours", "the mark # is taken as part of the name (line 2)"),
+        ("[site]\nname = SITE\u2013A", "the mark \u2013"),
+        ("[site]\nname = \u201cSITE-A", "the mark \u201c"),
+        (f"[benchmark:a]\n{SCORE}hosts = wn1 ; wn2", "`; wn2` is a comment"),
+    ],
+)
+def test_a_slip_that_loads_is_shown_by_each_command(lite, text, said):
+    lite.config.write_text(f"{text}\n[source:a]\npath = logs")
+    assert said in lite.run("run").stderr
+    assert said in lite.run("check").stdout
+    assert said in lite.run("status", status=1).stdout
 
 
 def two(one, other, kind="benchmark"):
