@@ -42,6 +42,7 @@ def test_every_command_has_help_and_the_shared_options(name):
         assert {"-c", "--db"} <= {flag for option in each.params for flag in option.opts}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
@@ -69,6 +70,7 @@ def test_an_empty_name_is_not_taken_for_the_default(lite, flag):
     assert "the name is empty" in lite.run("parse", lite.logs, flag, "", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_launcher_makes_its_environment_when_needed(tmp_path):
     root = tmp_path / "a checkout"
     shutil.copytree(ROOT / "bin", root / "bin")

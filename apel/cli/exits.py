@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import TracebackType
 from typing import NoReturn
 
 import click
@@ -33,12 +34,15 @@ def status_of(error: ApelError) -> int:
     return UNFINISHED if isinstance(error, Unavailable) else NEEDS_ATTENTION
 
 
-def leave(statuses: Iterable[int]) -> NoReturn:
-    """Exit with the gravest: wrong settings, then unfinished work, then rejects."""
+def gravest(statuses: Iterable[int]) -> int:
+    """Wrong settings, then unfinished work, then rejects."""
     found = set(statuses)
-    sys.exit(
-        next((each for each in (WRONG_USAGE, UNFINISHED, NEEDS_ATTENTION) if each in found), 0)
-    )
+    return next((each for each in (WRONG_USAGE, UNFINISHED, NEEDS_ATTENTION) if each in found), 0)
+
+
+def leave(statuses: Iterable[int]) -> NoReturn:
+    """Exit with the gravest."""
+    sys.exit(gravest(statuses))
 
 
 def prepare_process() -> None:
@@ -53,6 +57,16 @@ def prepare_process() -> None:
     handler.setFormatter(logging.Formatter("apel: %(message)s"))
     logging.getLogger("apel").addHandler(handler)
     logging.getLogger().addHandler(logging.NullHandler())  # libraries' own logs may quote secrets
+    sys.excepthook = _show_bug
+
+
+def _show_bug(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """When a server hangs up in mid-COPY, psycopg2 prints the error, with a job's row, and goes on.
+
+    Its next call raises, and that is told in one line.
+    """
+    if not (kind is SystemError and type(error.__cause__).__module__.startswith("psycopg2")):
+        sys.__excepthook__(kind, error, trace)
 
 
 @contextmanager

@@ -16,11 +16,11 @@ from apel.cli.exits import say
 from apel.db import connect, migrate
 from apel.db.queries import LAST_DAY
 from apel.model.errors import ConfigError, Unavailable
-from apel.model.times import day_of, days_of, month_of
+from apel.model.periods import SPELLINGS, overlap, parse_period
 from apel.reports.tables import FORMATS
-from apel.settings.load import load
+from apel.settings.load import checked_database, load
 from apel.settings.model import Settings
-from apel.settings.section import checked_name, parse_date
+from apel.settings.section import checked_name
 from apel.totals.apply import refresh
 
 DEFAULT_FILES = (Path("apel.cfg"), Path("/etc/apel/apel.cfg"))
@@ -41,11 +41,6 @@ class Converted(click.ParamType):  # type: ignore[type-arg]  # generic only in n
             self.fail(str(error), param, ctx)
 
 
-def _days(text: str) -> range:
-    day = day_of(parse_date(text))
-    return range(day, day + 1) if sum(map(text.count, "-/.")) == 2 else days_of(month_of(day))
-
-
 def _name(text: str) -> str:
     if not text.strip():  # an unset shell variable, which must not pass for the default
         raise ValueError("the name is empty")
@@ -53,7 +48,7 @@ def _name(text: str) -> str:
 
 
 NAME = Converted("name", _name)
-DAYS = Converted("yyyy-mm[-dd]", _days)
+DAYS = Converted("period", parse_period)
 
 config_option = click.option(
     "-c",
@@ -62,7 +57,11 @@ config_option = click.option(
     envvar="APEL_CONFIG",
     help="The settings file. Default: $APEL_CONFIG, ./apel.cfg or /etc/apel/apel.cfg.",
 )
-db_option = click.option("--db", metavar="PATH|URL", help="An SQLite file or a PostgreSQL URL.")
+db_option = click.option(
+    "--db",
+    type=Converted("path|url", checked_database),
+    help="An SQLite file or a PostgreSQL URL.",
+)
 
 
 def find_settings(
@@ -74,13 +73,19 @@ def find_settings(
     return replace(settings, db=db) if db else settings
 
 
-def with_settings(*secrets_of: str) -> Decorator:
-    """Add -c and --db, and pass `settings`. Name "send" or "receive" if it needs that password."""
+def with_settings(*secrets_of: str, optional_with: str = "") -> Decorator:
+    """Add -c and --db, and pass `settings`. Name "send" or "receive" if it needs that password.
+
+    `optional_with` names a parameter with which the command can do without settings.
+    """
 
     def decorate(command: Callable[..., Any]) -> Any:
         @wraps(command)
         def run(config: Path | None, db: str | None, **given: Any) -> Any:
-            settings = find_settings(config, db, secrets_of)
+            if given.get(optional_with) and not config:
+                settings = _unasked_settings()
+            else:
+                settings = find_settings(config, db, secrets_of)
             for warning in settings.warnings:
                 say(f"warning: {warning}")
             return command(settings, **given)
@@ -88,6 +93,18 @@ def with_settings(*secrets_of: str) -> Decorator:
         return config_option(db_option(run))
 
     return decorate
+
+
+def _unasked_settings() -> Settings:
+    """A file that nobody named neither changes the result in silence nor stops the command."""
+    try:
+        settings = find_settings(None, None)
+    except ConfigError as error:
+        say(f"warning: going on without settings: {error}")
+        return Settings()
+    if settings.path:
+        say(f"using the settings {settings.path}; `-c {os.devnull}` uses none")
+    return settings
 
 
 def format_option(*formats: str) -> Decorator:
@@ -102,14 +119,21 @@ def format_option(*formats: str) -> Decorator:
 
 
 def period_options(command: Callable[..., Any]) -> Any:
-    """Add --from and --to, and pass them as the range `days`."""
+    """Add --period, --from and --to, and pass them as the range `days`."""
 
     @wraps(command)
-    def run(*arguments: Any, first: range | None, last: range | None, **given: Any) -> Any:
-        return command(*arguments, days=period(first, last), **given)
+    def run(
+        *arguments: Any, within: range | None, first: range | None, last: range | None, **given: Any
+    ) -> Any:
+        days = period(first, last)
+        if not (days := overlap(days, within or days)):
+            raise ConfigError("--period has no day in common with --from and --to")
+        return command(*arguments, days=days, **given)
 
-    first = click.option("--from", "first", type=DAYS, help="The first month or day, in UTC.")
-    return first(click.option("--to", "last", type=DAYS, help="The last month or day.")(run))
+    whole = click.option("--period", "within", type=DAYS, help=f"In UTC: {SPELLINGS}.")
+    first = click.option("--from", "first", type=DAYS, help="From the start of this period.")
+    last = click.option("--to", "last", type=DAYS, help="To the end of this period.")
+    return whole(first(last(run)))
 
 
 def period(first: range | None, last: range | None) -> range:
@@ -135,26 +159,23 @@ def scratch_database() -> Iterator[Engine]:
         yield engine
 
 
-@contextmanager
-def existing_database(settings: Settings) -> Iterator[Engine]:
-    """For commands that only look: a mistyped path leaves no empty database behind."""
-    url = connect.database_url(settings.db)
-    path = url.database if url.drivername == "sqlite" else None
-    absent = path and not os.path.lexists(path) and os.access(os.path.dirname(path) or ".", os.X_OK)
-    if absent:
-        say(f"there is no database at {path} yet; `apel parse` creates it")
-    with scratch_database() if absent else database(settings) as engine:
-        yield engine
+def existing_database(
+    settings: Settings, *, looking: bool = False
+) -> AbstractContextManager[Engine]:
+    """A database that is not there is an error. Give `looking` if nothing need be written."""
+    return migrate.database(settings.db, settings.db_password, create=False, looking=looking)
 
 
 @contextmanager
 def current_totals(settings: Settings) -> Iterator[Connection]:
     """A connection for reports, with the totals brought up to date where this user may write."""
-    with existing_database(settings) as engine:
+    with existing_database(settings, looking=True) as engine:
         try:
             with connect.outages(engine):
                 refresh(engine, settings)
-        except Unavailable as error:  # a read-only role can still see what there is
+        except connect.Forbidden:
+            say("the totals may be behind until the next run, as this user may only look")
+        except Unavailable as error:
             say(f"the totals may be behind: {error}")
         with engine.connect() as conn:
             yield conn

@@ -2,14 +2,16 @@
 
 import os
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc, make_url
 
+from apel.db import sqlite_file
 from apel.model.errors import ConfigError, Unavailable
 
 T = TypeVar("T")
@@ -17,29 +19,65 @@ T = TypeVar("T")
 LOCK_WAIT_S = 3600
 CONNECT_WAIT_S = 15
 _ATTEMPTS = 10
-_DEADLOCK = "40P01"
+_DEADLOCK, _DENIED, _READ_ONLY = "40P01", "42501", "25006"
+# USER:PASSWORD@HOST/NAME. Only an option may hold another @, and a port is no password.
+_ONE_AT = re.compile(r"[^:]*:(?!\d*/[^@]*\?\w+=)[^@]*@(?:[^@]*|[^@?/]*/[^@?/]*\?\w+=.*)")
+# Compiling costs more than it saves on statements that each touch one day.
+_TUNING = (
+    f"SET LOCAL lock_timeout = '{LOCK_WAIT_S}s'; SET LOCAL jit = off; SET LOCAL work_mem = '32MB'"
+)
 
 
 class Unusable(Unavailable):
     """The database cannot be reached, opened or written, whatever its schema."""
 
 
+class Forbidden(Unusable):
+    """This user or role lacks a right."""
+
+
 def database_url(where: str, password: str = "") -> URL:
     """Of a path or a URL, as the settings give it. Raises ConfigError."""
     if "://" not in where:
         return URL.create("sqlite", database=where)
+    scheme, _, rest = where.partition("://")
     try:
-        url = make_url(where)
+        url = make_url(f"{scheme.lower()}://{rest}")
     except (exc.ArgumentError, ValueError):
         raise ConfigError(
-            "the database is neither a path nor postgresql://USER@HOST/NAME"
+            "the database is neither a path nor postgresql://USER@HOST:PORT/NAME"
         ) from None
     if url.get_backend_name() in ("postgresql", "postgres"):
+        _check_postgresql(url, rest)
         # SQLAlchemy would choose psycopg 3.
         return url.set(drivername="postgresql+psycopg2", password=password or url.password)
     if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
         raise ConfigError("the database must be an SQLite file or PostgreSQL")
+    if not rest.startswith("/"):
+        raise ConfigError("give an SQLite database as a path, or as sqlite:///PATH")
     return url
+
+
+def _check_postgresql(url: URL, written: str) -> None:
+    """No message quotes what may be a piece of a password."""
+    from psycopg2 import ProgrammingError
+    from psycopg2.extensions import make_dsn
+
+    if url.password is not None and not _ONE_AT.fullmatch(written):
+        raise ConfigError(
+            "the database's URL has an @ in its password or its options; write that as %40, "
+            "or give the password as `password` under [db]"
+        )
+    if "%00" in written:
+        raise ConfigError("the database's URL cannot hold %00")
+    for name in url.query:
+        try:
+            make_dsn(None, **{name: ""})
+        except (ProgrammingError, TypeError):
+            shown = "" if "password" in url.query else f": {name}"
+            raise ConfigError(
+                f"the database's URL has an option that PostgreSQL does not know{shown}"
+            ) from None
 
 
 def sqlite_path(engine: Engine) -> Path | None:
@@ -56,14 +94,31 @@ def label(engine: Engine) -> str:
 
 
 @contextmanager
-def opened(url: URL) -> Iterator[Engine]:
-    """The engine, whatever its schema. The driver's errors come out as Unusable."""
-    engine = _sqlite(url) if url.drivername == "sqlite" else _postgresql(url)
+def opened(url: URL, *, looking: bool = False) -> Iterator[Engine]:
+    """The engine, whatever its schema. The driver's errors come out as Unusable.
+
+    `looking` opens another user's SQLite file for reading only, even if its mode allows more.
+    """
+    onlooker = _onlooker(url, looking)
+    try:
+        engine = _sqlite(url, onlooker) if url.drivername == "sqlite" else _postgresql(url)
+    except (exc.ArgumentError, ValueError):
+        raise ConfigError("an option in the database's URL has a wrong value") from None
     try:
         with outages(engine):
             yield engine
     finally:
         engine.dispose()
+    if onlooker and onlooker.was_overtaken:
+        raise Unusable(f"a run changed the database {label(engine)} as it was read; ask again")
+
+
+def _onlooker(url: URL, looking: bool) -> sqlite_file.Onlooker | None:
+    path = Path(url.database or "")
+    if url.drivername != "sqlite" or not os.path.isfile(path):
+        return None
+    only_reads = sqlite_file.why_unwritable(path) or (looking and sqlite_file.is_anothers(path))
+    return sqlite_file.Onlooker(path, LOCK_WAIT_S) if only_reads else None
 
 
 @contextmanager
@@ -74,14 +129,32 @@ def outages(engine: Engine) -> Iterator[None]:
         yield
     except (exc.DBAPIError, driver.Error) as error:
         cause = getattr(error, "orig", error)
-        denied = getattr(cause, "pgcode", "") in ("42501", "25006")
+        if refusal := _refusal(engine, cause):
+            raise Forbidden(f"cannot use the database {label(engine)}: {refusal}") from None
         broken = type(cause) is driver.DatabaseError  # not a database, or a corrupt one
-        if not (
-            denied or broken or isinstance(cause, driver.OperationalError | driver.InterfaceError)
-        ):
+        if not (broken or isinstance(cause, driver.OperationalError | driver.InterfaceError)):
             raise
-        reason = " ".join(str(cause).split())
-        raise Unusable(f"cannot use the database {label(engine)}: {reason}") from None
+        raise Unusable(f"cannot use the database {label(engine)}: {_reason(cause)}") from None
+
+
+def _reason(cause: BaseException) -> str:
+    """Only the first line: the next ones may quote a row."""
+    return " ".join(str(cause).strip().partition("\n")[0].split())
+
+
+def _refusal(engine: Engine, cause: BaseException) -> str | None:
+    """What this user lacks the right to do, if that is the cause."""
+    if getattr(cause, "pgcode", "") == _DENIED:
+        return (
+            f"{_reason(cause)}. A role that only looks needs `GRANT SELECT ON ALL TABLES IN SCHEMA "
+            f"public TO {engine.url.username or 'ROLE'}`; one that stores should own the database"
+        )
+    if getattr(cause, "pgcode", "") == _READ_ONLY:
+        return _reason(cause)
+    if (path := sqlite_path(engine)) and "READONLY" in getattr(cause, "sqlite_errorname", ""):
+        side_files = f"only its owner may write to it, or {path}-wal and -shm are another user's"
+        return sqlite_file.why_unwritable(path) or side_files
+    return None
 
 
 def _postgresql(url: URL) -> Engine:
@@ -93,21 +166,23 @@ def _postgresql(url: URL) -> Engine:
         use_native_hstore=False,
     )
 
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # Compiling costs more than it saves on statements that each touch one day.
-        connection.cursor().execute(
-            f"SET lock_timeout = '{LOCK_WAIT_S}s'; SET jit = off; SET work_mem = '32MB'"
-        )
-        connection.commit()
+    @event.listens_for(engine, "begin")
+    def begin(conn: Connection) -> None:
+        # Behind a pooler, each transaction may get another session, and must leave it as it was.
+        conn.exec_driver_sql(_TUNING)
 
     return engine
 
 
-def _sqlite(url: URL) -> Engine:
-    engine = create_engine(
-        url, connect_args={"timeout": LOCK_WAIT_S, "isolation_level": None}, hide_parameters=True
-    )
+def _sqlite(url: URL, onlooker: sqlite_file.Onlooker | None) -> Engine:
+    if onlooker:
+        engine = create_engine(
+            url, creator=onlooker.connect, poolclass=NullPool, hide_parameters=True
+        )
+        event.listen(engine, "close", onlooker.closing)
+    else:
+        options = {"timeout": LOCK_WAIT_S, "isolation_level": None}
+        engine = create_engine(url, connect_args=options, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

@@ -5,13 +5,14 @@ Take them in this order: sending, summariser, writers, clusters by id.
 
 import fcntl
 import os
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from sqlalchemy import Connection, Engine, func, select
 
 from apel.db.connect import LOCK_WAIT_S, sqlite_path
+from apel.db.sqlite_file import wait_for_lock
 from apel.model.errors import Unavailable
 
 _SPACE = 0x6170656C  # "apel"
@@ -51,25 +52,21 @@ def sending(engine: Engine) -> Iterator[None]:
     """Held across transactions, so that messages leave in order. It dies with the process."""
     if path := sqlite_path(engine):
         with open(f"{path.resolve()}-lock", "a", opener=_private) as file:
-            _wait_for(file.fileno())
+            if os.geteuid() == 0:  # or the owner's next run could not open it
+                with suppress(PermissionError):
+                    os.fchown(file.fileno(), path.stat().st_uid, path.stat().st_gid)
+            take = partial(fcntl.flock, file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not wait_for_lock(take, LOCK_WAIT_S):
+                raise Unavailable("another apel has been sending from this database for an hour")
             yield
     else:
+        # A transaction that stays open holds it. A pooler's sessions outlive their clients, and
+        # so would a session's lock.
         with engine.connect() as conn:
-            conn.detach()  # so that closing ends the session, and with it the lock
-            conn.execute(select(func.pg_advisory_lock(_SPACE, _SENDING)))
-            conn.commit()
+            conn.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            _take(conn, _SENDING)
             yield
 
 
 def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o640)
-
-
-def _wait_for(descriptor: int) -> None:
-    deadline = time.monotonic() + LOCK_WAIT_S
-    while time.monotonic() < deadline:
-        try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(0.05)
-    raise Unavailable("another apel has been sending from this database for an hour")
+    return os.open(path, flags | os.O_NOFOLLOW, 0o640)

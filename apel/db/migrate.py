@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, inspect, text
 
-from apel.db import connect, locks
+from apel.db import connect, grants, locks, sqlite_file
 from apel.db.schema import REVISION, metadata
 from apel.model.errors import Unavailable
 
@@ -16,9 +16,11 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 
 
 @contextmanager
-def database(where: str, password: str = "", *, create: bool = True) -> Iterator[Engine]:
-    """Open a database that has today's schema."""
-    with connect.opened(connect.database_url(where, password)) as engine:
+def database(
+    where: str, password: str = "", *, create: bool = True, looking: bool = False
+) -> Iterator[Engine]:
+    """Open a database that has today's schema. `looking` is as for `connect.opened`."""
+    with connect.opened(connect.database_url(where, password), looking=looking) as engine:
         found = revision(engine)
         if found is None and create:
             upgrade(engine)
@@ -54,7 +56,9 @@ def check_revision(engine: Engine, found: str | None) -> None:
         return
     name = connect.label(engine)
     if found is None:
-        raise Unavailable(f"there is no database at {name} yet; `apel parse` creates it")
+        raise Unavailable(
+            f"there is no database at {name}; mend the name, or let `apel parse` create it"
+        )
     if found.isdecimal() and found < REVISION:
         raise Unavailable(
             f"the database {name} is from an older apel; back it up, then run `apel upgrade`"
@@ -68,6 +72,8 @@ def check_revision(engine: Engine, found: str | None) -> None:
 def upgrade(engine: Engine) -> None:
     """Create the schema, or migrate it, in one transaction."""
     if path := connect.sqlite_path(engine):
+        if reason := sqlite_file.why_unwritable(path):
+            raise connect.Forbidden(f"cannot use the database {path}: {reason}")
         connect.create_sqlite_file(path)
         _use_write_ahead_log(path)
     connect.transact(engine, _upgrade)
@@ -104,9 +110,10 @@ def _upgrade(conn: Connection) -> None:
             )
     elif not any(MIGRATIONS.glob(f"versions/{found}_*.py")):
         check_revision(conn.engine, found)
-    else:
-        views.drop(conn)
     config = Config(attributes={"connection": conn})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, "head")
-    views.create(conn)
+    with grants.kept(conn, {name.lower() for name in views.NAMES}):
+        if found:
+            views.drop(conn)
+        command.upgrade(config, "head")
+        views.create(conn)

@@ -52,7 +52,7 @@ def test_an_sqlite_file_is_private(lite):
 
 
 def test_a_report_leaves_no_database_behind(lite):
-    assert lite.json("report") == []
+    assert lite.run("report", "--format", "json", status=1).stdout == ""
     assert not (lite.folder / "apel.db").exists()
 
 
