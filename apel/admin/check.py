@@ -1,6 +1,5 @@
 """Try everything that a run needs. Nothing is changed, created, sent or taken."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,9 +7,10 @@ from pathlib import Path
 from sqlalchemy import Connection, Engine, func, select
 
 from apel.admin.links import check_link
+from apel.admin.preview import preview
 from apel.admin.sources import check_source
-from apel.admin.verdicts import Verdict, exposure, fault, warning
-from apel.db import connect, migrate, policies
+from apel.admin.verdicts import Verdict, exposure, fault, on_network, warning
+from apel.db import connect, migrate, policies, sqlite_file
 from apel.model.errors import ApelError, ConfigError
 from apel.policy.model import Policy
 from apel.settings.load import read_sections
@@ -28,7 +28,7 @@ def check(settings: Settings) -> Iterator[Verdict]:
         try:
             with ExitStack() as opening:
                 url = connect.database_url(settings.db, settings.db_password)
-                engine = opening.enter_context(connect.opened(url))
+                engine = opening.enter_context(connect.opened(url, looking=True))
                 found = migrate.revision(engine)
                 yield from _database(engine, found)
                 conn = opening.enter_context(engine.connect()) if found else None
@@ -38,6 +38,7 @@ def check(settings: Settings) -> Iterator[Verdict]:
         yield from _policy(settings, conn)
         for source in settings.sources:
             yield from check_source(source, conn)
+        yield from preview(settings, conn)
     if settings.send:
         yield from check_link(settings.send, sending=True)
     if settings.receive:
@@ -69,15 +70,14 @@ def _database(engine: Engine, revision: str | None) -> Iterator[Verdict]:
     if path:
         if not path.absolute().parent.is_dir():
             raise connect.Unusable(f"cannot create the database {path}: its folder does not exist")
-        # SQLite keeps side files beside the database.
-        for each in path.absolute().parent, path:
-            if each.exists() and not os.access(each, os.W_OK):
-                raise connect.Unusable(f"cannot use the database {path}: {each} is not writable")
+        if reason := sqlite_file.why_unwritable(path):
+            raise connect.Forbidden(f"cannot use the database {path}: {reason}")
     elif not _may_write(engine, is_empty=not revision):
         raise connect.Unusable(f"cannot use the database {name}: this role may not write to it")
     state = "is up to date" if revision else "will be created by the first run"
     yield Verdict("database", f"{name} {state}")
     yield from exposure("database", path, "personal data")
+    yield from on_network(path) if path else ()
 
 
 def _may_write(engine: Engine, is_empty: bool) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from apel.db.sqlite_file import network_file_system
 from apel.model.errors import ApelError
 
 
@@ -28,6 +29,17 @@ def fault(subject: str, error: ApelError, mend: str = "") -> Verdict:
 def warning(subject: str, text: str, mend: str = "") -> Verdict:
     """What a run outlasts."""
     return Verdict(subject=subject, text=text, mend=mend, is_warning=True)
+
+
+def on_network(database: Path) -> Iterator[Verdict]:
+    """A warning, if an SQLite file lies where other hosts can open it too."""
+    if kind := network_file_system(database):
+        yield warning(
+            "database",
+            f"{database} is on a network file system ({kind}), where SQLite's locks do not hold "
+            "between hosts: even a report from another host can corrupt it",
+            "move it to a local disk and set `url` under [db], or use PostgreSQL",
+        )
 
 
 def exposure(subject: str, path: Path | None, holds: str) -> Iterator[Verdict]:

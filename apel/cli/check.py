@@ -23,14 +23,15 @@ _FIELDS = ("level", "subject", "text", "mend")
 def command(config: Path | None, db: str | None, format: str) -> None:
     """Test the settings, sources, database, broker and certificates.
 
-    It changes nothing, and says how to mend each fault. Run it as the user who will run apel.
+    It changes nothing, shows the VOs that a send would publish, and says how to mend each fault.
+    Run it as the user who will run apel.
     The exit status is 0 if a run can work, 1 if something is not there, and 2 for wrong settings.
     """
     verdicts = []
     for verdict in _verdicts(config, db):
         verdicts.append(verdict)
         if format == "table":
-            _show(verdict)
+            show(verdict)
     errors = [each.error for each in verdicts if each.error]
     if format == "json":
         rows = [{name: getattr(each, name) or None for name in _FIELDS} for each in verdicts]
@@ -54,8 +55,9 @@ def _verdicts(config: Path | None, db: str | None) -> Iterator[Verdict]:
         yield from check(settings)
 
 
-def _show(verdict: Verdict) -> None:
+def show(verdict: Verdict, *, err: bool = False) -> None:
+    """What follows the first line of `mend` is for pasting, and so is not indented."""
     label = click.style(f"{verdict.level:<9}", fg=_COLOURS[verdict.level])
-    click.echo(label + printable(f"{verdict.subject}: {verdict.text}"))
+    click.echo(label + printable(f"{verdict.subject}: {verdict.text}"), err=err)
     if verdict.mend:
-        click.echo(f"{'':<9}to mend: {verdict.mend}")
+        click.echo(f"{'':<9}to mend: {verdict.mend}", err=err)

@@ -5,21 +5,28 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import click
 
 from apel.admin import discover
 from apel.admin.discover import Found
 from apel.admin.draft import Answers, draft, save
+from apel.admin.verdicts import on_network
+from apel.cli.check import show
 from apel.cli.exits import say
 from apel.cli.options import DEFAULT_FILES, NAME, Converted, db_option
 from apel.db.connect import database_url
+from apel.db.sqlite_file import network_file_system
 from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME
 from apel.model.errors import ConfigError
 from apel.model.text import printable
 from apel.settings.links import redirected
+from apel.settings.load import load
+from apel.settings.model import Settings
 from apel.settings.section import checked_name
 
 _SYSTEM_DATABASE = Path("/var/lib/apel/apel.db")
@@ -86,8 +93,8 @@ def command(
     """Find this host's batch systems, and write a settings file.
 
     With LOGS (files, folders or globs) it takes those and does not search. On a terminal it asks
-    for the site, benchmark and destination that no flag gives. Then run `apel check` and
-    `apel run`.
+    for the site, benchmark and destination that no flag gives. It shows the VOs that a first
+    send would publish. Then run `apel check` and `apel run`.
     """
     asking = _on_a_terminal() and not dry_run
     if os.path.lexists(config) and not (force or dry_run):
@@ -114,9 +121,13 @@ def command(
     if dry_run:
         click.echo(text, nl=False)
         return
-    if answers.db == str(_SYSTEM_DATABASE):
-        _SYSTEM_DATABASE.parent.mkdir(0o750, exist_ok=True)
+    if Path(answers.db).parent == _SYSTEM_DATABASE.parent:
+        try:
+            _SYSTEM_DATABASE.parent.mkdir(0o750, exist_ok=True)
+        except PermissionError:
+            say(f"create {_SYSTEM_DATABASE.parent} for this user, or set `url` under [db]")
     save(text, config, replace=force)
+    _preview(load(config, secrets_of=()))
     _advise(answers, config)
 
 
@@ -142,9 +153,32 @@ def _sources(logs: Sequence[Path], cluster: str | None) -> list[Found]:
 
 def _database(db: str | None, config: Path) -> str:
     if not db:
-        return str(_SYSTEM_DATABASE) if config.absolute().is_relative_to("/etc") else "apel.db"
+        return _usual_database(config)
     url = database_url(db)
     return os.path.abspath(url.database or "") if url.drivername == "sqlite" else db
+
+
+def _usual_database(config: Path) -> str:
+    """Beside the settings, unless they are the system's or lie on a network file system."""
+    beside = config.with_name("apel.db")
+    if config.absolute().is_relative_to("/etc"):
+        return str(_SYSTEM_DATABASE)
+    if os.path.exists(beside) or not (kind := network_file_system(beside)):
+        return "apel.db"
+    local = _SYSTEM_DATABASE
+    if os.path.exists(local):  # which other settings use
+        local = local.with_name(f"apel-{crc32(os.fsencode(config.absolute())):08x}.db")
+    say(f"SQLite is not safe on {kind}, so the database is {local}; --db chooses another place")
+    return str(local)
+
+
+def _preview(settings: Settings) -> None:
+    """Before anything is sent, show whose jobs would be."""
+    from apel.admin.preview import preview
+
+    on_disk = () if "://" in settings.db else on_network(Path(settings.db))
+    for verdict in chain(on_disk, preview(settings, None)):
+        show(verdict, err=True)
 
 
 def _link(given: dict[str, Any]) -> dict[str, str]:

@@ -5,7 +5,9 @@ import sys
 import click
 
 from apel.cli import reading, send
+from apel.cli.doubts import warn_of_doubts
 from apel.cli.exits import leave
+from apel.cli.history import recorded
 from apel.cli.options import database, with_settings
 from apel.ingest.reading import Request
 from apel.model.errors import ConfigError
@@ -29,15 +31,17 @@ def command(settings: Settings, verbose: bool) -> None:
 
 def run(settings: Settings, verbose: bool) -> list[int]:
     """Read and send, and return the exit statuses that the outcome calls for."""
-    with database(settings) as engine:
+    with database(settings) as engine, recorded(engine, "run") as recording:
         outcome = reading.read(engine, settings, settings.sources, Request(site=settings.site))
         if verbose:
             click.echo(reading.summary(outcome))
-        statuses = reading.diagnose(outcome, notes=verbose)
+        recording.note_reading(outcome, reading.diagnose(outcome, notes=verbose))
         send.warn_of_unapplied(engine, settings)
         if settings.send:
-            sent, more = send.deliver(engine, settings, settings.send, None, notes=verbose)
-            statuses += more
+            sent, statuses = send.deliver(engine, settings, settings.send, None, notes=verbose)
+            recording.note_sending(sent, statuses)
             if verbose:
                 click.echo(send.summary(sent))
-    return statuses
+        if verbose or recording.run.messages:
+            warn_of_doubts(engine, settings, verbose=verbose)
+    return recording.statuses

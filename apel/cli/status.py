@@ -8,15 +8,22 @@ from typing import Any
 
 import click
 
-from apel.cli.options import config_option, db_option, find_settings, format_option
-from apel.db.migrate import database
-from apel.health.findings import Finding, Level
+from apel.cli.options import (
+    config_option,
+    db_option,
+    existing_database,
+    find_settings,
+    format_option,
+)
+from apel.health import history
+from apel.health.model import Finding, Level
 from apel.health.status import STAGES, Status, status
 from apel.model.errors import ApelError
 from apel.model.text import printable
 from apel.reports import tables
 
 _MONTHS_SHOWN = 12
+_RUNS_SHOWN = 10
 
 
 class _Probe(click.Command):
@@ -29,18 +36,18 @@ class _Probe(click.Command):
 
 
 @click.command("status", cls=_Probe)
+@click.option("--runs", is_flag=True, help="Show the history of runs in place of the months.")
 @format_option("table", "json", "prometheus")
 @config_option
 @db_option
-def command(config: Path | None, db: str | None, format: str) -> None:
+def command(config: Path | None, db: str | None, runs: bool, format: str) -> None:
     """Show each month's jobs from read to sent, and what needs attention.
 
     It changes nothing. The exit status is Nagios's: 0 OK, 1 warning, 2 critical, 3 unknown.
     """
     try:
         settings = find_settings(config, db)
-        opened = database(settings.db, settings.db_password, create=False)
-        with opened as engine, engine.connect() as conn:
+        with existing_database(settings, looking=True) as engine, engine.connect() as conn:
             found = status(conn, settings)
     except (ApelError, OSError) as error:
         found = Status(findings=[Finding(Level.UNKNOWN, "apel", str(error))])
@@ -57,20 +64,23 @@ def command(config: Path | None, db: str | None, format: str) -> None:
                     "findings": findings,
                     "months": found.months,
                     **found.counts,
+                    "runs": history.rows(found.runs if runs else found.runs[:_RUNS_SHOWN]),
                 },
                 indent=2,
             )
         )
     else:
-        click.echo(_screen(found))
+        click.echo(_screen(found, runs))
     sys.exit(found.level)
 
 
-def _screen(found: Status) -> str:
+def _screen(found: Status, runs: bool) -> str:
     # To Nagios, what follows a bar is performance data.
     texts = [printable(each.text).replace("|", "/") for each in found.findings]
     parts = [f"APEL {found.level.name}: {texts[0] if found.level else 'nothing needs attention'}"]
-    if found.months:
+    if runs:
+        parts.append(tables.table(history.rows(found.runs), history.COLUMNS))
+    elif found.months:
         parts.append(tables.table(found.months[-_MONTHS_SHOWN:], ("month", *STAGES)))
     labels = [each.level.name if each.level else "NOTE" for each in found.findings]
     if len(texts) > bool(found.level):

@@ -1,60 +1,50 @@
 """What needs an administrator's attention, and what to do about it."""
 
 import socket
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
-from typing import Any, NamedTuple
-
-from sqlalchemy import Connection
+from collections.abc import Iterator
 
 from apel.centre import compare
 from apel.db import audit, clusters, outbox, state
 from apel.db.queries import Selection
+from apel.health import history
+from apel.health.doubts import doubts
+from apel.health.gaps import gaps
+from apel.health.model import Books, Finding, Level
 from apel.model.errors import ApelError
 from apel.model.text import counted
 from apel.model.times import DAY_S, first_day, month_text, time_text
-from apel.settings.model import Settings
 from apel.sources import files
 from apel.totals.apply import UNAPPLIED, proposed
-from apel.transport.signing import expiry_warning
+from apel.transport.signing import expiries
 from apel.unloader.choice import is_wanted
 from apel.unloader.fill import partly_covered, partly_covered_text
 
 _STUCK_S = 3600
 
 
-class Level(IntEnum):
-    """The values are Nagios's exit codes."""
-
-    OK = 0
-    WARNING = 1
-    CRITICAL = 2
-    UNKNOWN = 3
-
-
-class Finding(NamedTuple):
-    """One at the level OK is a note."""
-
-    level: Level
-    topic: str
-    text: str
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Books:
-    """What the findings are drawn from."""
-
-    conn: Connection
-    settings: Settings
-    usage: Sequence[Any]  # monthly totals
-    counts: dict[str, int]
-    now: int
-
-
 def findings(books: Books) -> Iterator[Finding]:
-    for find in _sources, _set_aside, _usage, _outbox, _settings, _certificates, _sites:
+    """Of those at one level, the first is the one that Nagios shows."""
+    for find in (
+        history.stopped,
+        _sources,
+        history.unfinished,
+        _set_aside,
+        _usage,
+        gaps,
+        _outbox,
+        _settings,
+        _doubts,
+        _certificates,
+        _sites,
+    ):
         yield from find(books)
+
+
+def _doubts(books: Books) -> Iterator[Finding]:
+    for doubt in doubts(books.conn, books.settings):
+        if doubt.topic != "no_vo":  # which `_usage` tells, with its months
+            text = f"{doubt.text}; `apel check` gives a rule to paste" if doubt.rule else doubt.line
+            yield Finding(Level.WARNING if doubt.rule else Level.OK, doubt.topic, text)
 
 
 def _set_aside(books: Books) -> Iterator[Finding]:
@@ -149,12 +139,9 @@ def _outbox(books: Books) -> Iterator[Finding]:
 def _certificates(books: Books) -> Iterator[Finding]:
     for endpoint in filter(None, (books.settings.send, books.settings.receive)):
         try:
-            if warning := expiry_warning(endpoint):
-                yield Finding(
-                    Level.CRITICAL if " expired " in warning else Level.WARNING,
-                    "certificate",
-                    warning,
-                )
+            for expiry in expiries(endpoint):
+                level = Level.CRITICAL if expiry.expired else Level.WARNING
+                yield Finding(level, "certificate", expiry.text)
         except ApelError as error:
             yield Finding(Level.CRITICAL, "certificate", str(error))
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from apel.health.findings import Level
+from apel.health.model import Level
 from apel.health.status import STAGES, Status
 
 
@@ -34,4 +34,10 @@ def metrics(status: Status) -> str:
         if source.quiet_after_s:
             ran.labels(source.host, source.name).set(source.last_run)
             gave.labels(source.host, source.name).set(source.last_job_at or 0)
+    ended = gauge("last_run_timestamp_seconds", "When a command last ended.", "host", "command")
+    code = gauge("last_run_exit_status", "Its exit status.", "host", "command")
+    for run in reversed(status.runs):
+        if run.ended is not None:
+            ended.labels(run.host, run.command).set(run.ended)
+            code.labels(run.host, run.command).set(run.status or 0)
     return generate_latest(registry).decode()

@@ -7,10 +7,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from apel.db import audit, outbox, queries, rejects, schema
+from apel.db import audit, outbox, queries, rejects, runs, schema
 from apel.db.audit import OUTCOMES, WITHDRAWN
 from apel.db.queries import Selection
-from apel.health.findings import Books, Finding, Level, findings
+from apel.db.runs import Run
+from apel.health.findings import findings
+from apel.health.model import Books, Finding, Level
 from apel.model.times import month_text
 from apel.settings.model import Settings
 
@@ -25,6 +27,7 @@ class Status:
     months: list[dict[str, Any]] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     sources: list[Any] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)  # the newest first
 
     @property
     def level(self) -> Level:
@@ -43,12 +46,14 @@ def status(conn: Connection, settings: Settings) -> Status:
         "refused_messages": rejects.count(conn, schema.refused),
         "waiting_messages": len(outbox.listed(conn, waiting_only=True)),
     }
-    books = Books(conn=conn, settings=settings, usage=usage, counts=counts, now=int(time.time()))
+    lately, now = runs.newest_first(conn), int(time.time())
+    books = Books(conn=conn, settings=settings, usage=usage, counts=counts, runs=lately, now=now)
     return Status(
         months=_months(conn, usage),
         findings=sorted(findings(books), key=lambda each: -each.level),
         counts=counts,
         sources=audit.all_sources(conn),
+        runs=lately,
     )
 
 

@@ -58,7 +58,9 @@ def test_a_site_publishes_in_three_commands(host, tmp_path):
     host("var/spool/torque/server_priv/accounting/20260310", pbs(4))
     host("var/spool/torque/server_name", "torque.example.org:15001\n")
     host("var/log/cream/accounting/blahp.log-20260310", blah(4))
-    assert "first_month = covered" in apel("init", *FLAGS).stderr
+    said = apel("init", *FLAGS).stderr
+    assert "first_month = covered" in said
+    assert "a first send would publish the VOs aurora (3 jobs), borealis (1 job)" in said
     assert clusters(tmp_path) == {
         "gridengine": "ge.example.org", "htcondor": HERE, "pbs": "torque.example.org", "blah": "",
     }  # fmt: skip
