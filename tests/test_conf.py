@@ -150,7 +150,8 @@ def test_the_manuals_role_for_probes_can_look(postgres, tmp_path):
     site = Site(tmp_path, postgres.new_database())
     site.publish()
     site.run("upgrade")
-    site.sql(re.search(r"(?s)```sql\n(.*?)```", (ROOT / "docs/install.md").read_text())[1])
+    grant = re.search(r"(?s)```sql\n(.*?)```", (ROOT / "docs/monitoring.md").read_text())[1]
+    site.sql(grant.replace("probe", "apel_probe"))  # roles are shared by all tests
     site.write("log", pbs(1))
     site.run("run")
     probe = "--db", site.db.replace("apel@", "apel_probe@")
