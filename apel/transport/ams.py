@@ -1,5 +1,6 @@
 """Publish to and consume from the ARGO Messaging Service (AMS), over HTTPS."""
 
+import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Any
 
 from apel.model.endpoint import Address, Endpoint
 from apel.model.errors import ConfigError, Unavailable
-from apel.transport.base import REVISION_HEADER, Parcel, parse_revision
+from apel.transport.base import MAX_PARCEL_BYTES, REVISION_HEADER, Parcel, parse_revision
 from apel.transport.trust import ca_files
 
 try:
@@ -27,7 +28,35 @@ except ImportError:
     ) from None
 
 _POLL_S = 1.0
-_NOT_PENDING, _FORBIDDEN, _TOO_LATE = 400, 403, 408
+_FORBIDDEN = 403
+_NOT_PENDING = (400, 408, 500)  # "wrong ack" and "no ack pending" share 500 with real faults
+_ACK_TRIES = 3
+MAX_ANSWER_BYTES = MAX_PARCEL_BYTES * 3 // 2  # a parcel comes in base64
+_ACK_ID = re.compile(rb'"ackId"\s*:\s*"([!#-\[\]-~]{1,1000})"')
+
+
+class _TooLarge(Exception):
+    """`start` is as much of the answer as was read."""
+
+    def __init__(self, start: bytes) -> None:
+        super().__init__(f"the answer is over {MAX_ANSWER_BYTES >> 20} MiB")
+        self.start = start
+
+
+def _bound(response: Any, **_: object) -> None:
+    """A hook for requests, as the library reads each answer whole."""
+    pieces = response.iter_content
+
+    def bounded(size: int) -> Iterator[bytes]:
+        content = bytearray()
+        for piece in pieces(size):
+            content += piece
+            if len(content) > MAX_ANSWER_BYTES:
+                response.close()
+                raise _TooLarge(bytes(content))
+        yield bytes(content)
+
+    response.iter_content = bounded
 
 
 class _Service(ArgoMessagingService):  # type: ignore[misc]
@@ -64,6 +93,7 @@ class _Client:
                         "timeout": endpoint.timeout,
                         "verify": self._trust(endpoint.capath),
                         "allow_redirects": False,
+                        "hooks": {"response": _bound},
                     },
                     endpoint=host,
                     project=project,
@@ -92,7 +122,7 @@ class _Client:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except (AmsException, OSError) as error:
+        except (AmsException, OSError, _TooLarge) as error:
             said = str(getattr(error, "msg", error))
             said = said.replace(self._token, "***") if self._token else said
             raise Unavailable(f"{self.address}: {' '.join(said.split())[:500]}") from None
@@ -142,21 +172,30 @@ class AmsReceiver(_Client):
         if not held:
             return
         with self.explained():
-            try:
-                self.service.ack_sub(self.name, [held[0]])
-            except AmsServiceException as error:
-                if getattr(error, "code", None) not in (_NOT_PENDING, _TOO_LATE):
-                    raise
+            for tries_left in reversed(range(_ACK_TRIES)):
+                try:
+                    self.service.ack_sub(self.name, [held[0]])
+                    return
+                except AmsServiceException as error:
+                    if not tries_left or getattr(error, "code", None) not in _NOT_PENDING:
+                        raise
                 # Pulling again restarts the deadline, or shows that another consumer was first.
                 pulled = self._pull()
-                if pulled and pulled[0] == held[0]:
-                    self.service.ack_sub(self.name, [held[0]])
-                else:
+                if not pulled or pulled[0] != held[0]:
                     self._held = pulled
+                    return
 
     def _pull(self) -> tuple[str, Parcel] | None:
-        # One at a time, as an acknowledgement also covers every earlier message.
-        pulled = self.service.pull_sub(self.name, 1, return_immediately=True)
+        """One at a time, as an acknowledgement also covers every earlier message.
+
+        An immediate pull would come back empty whenever the service's own store is slow.
+        """
+        try:
+            pulled = self.service.pull_sub(self.name, 1, return_immediately=False)
+        except _TooLarge as error:
+            if not (found := _ACK_ID.search(error.start, 0, 4096)):
+                raise
+            return found[1].decode(), Parcel("noid", error.start[: MAX_PARCEL_BYTES + 1])
         return (pulled[0][0], _parcel(pulled[0][1])) if pulled else None
 
 

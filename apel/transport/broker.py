@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from stomp.protocol import Protocol12
@@ -20,6 +21,29 @@ from apel.transport.stomp_socket import StompSocket
 logging.getLogger("stomp.py").disabled = True
 
 _GOODBYE_S = 2
+
+
+class _Refused(Unavailable):
+    """The broker was reached, and did not let this host in."""
+
+
+def _log_in(endpoint: Endpoint, address: Address) -> "_Session":
+    """ActiveMQ and RabbitMQ take a backslash in a login for an escape, which STOMP says it is not."""
+    escaped = replace(
+        endpoint,
+        login=endpoint.login.replace("\\", "\\\\"),
+        password=endpoint.password.replace("\\", "\\\\"),
+        vhost=endpoint.vhost.replace("\\", "\\\\"),
+    )
+    if escaped != endpoint:
+        with suppress(_Refused):
+            return _Session(escaped, address)
+    return _Session(endpoint, address)
+
+
+def _routing(header: str, destination: str) -> dict[str, str]:
+    """To Artemis, /queue/ means nothing: unless told, it drops what nobody is waiting for."""
+    return {} if destination.startswith("/topic/") else {header: "ANYCAST"}
 
 
 class _Session:
@@ -44,11 +68,14 @@ class _Session:
             raise Unavailable(f"cannot connect to {address}: {error}") from None
         login = (endpoint.login, endpoint.password) if endpoint.login else ()
         headers = {"heart-beat": f"{self._beat_ms},{self._beat_ms}"}
-        self._exchange(
-            lambda: self._stomp.connect(*login, headers=headers),
-            lambda: self._connected,
-            endpoint.timeout,
-        )
+        try:
+            self._exchange(
+                lambda: self._stomp.connect(*login, headers=headers),
+                lambda: self._connected,
+                endpoint.timeout,
+            )
+        except Unavailable as error:
+            raise _Refused(str(error)) from None
 
     def on_connected(self, frame: Any) -> None:
         offered, _, wanted = frame.headers.get("heart-beat", "").partition(",")
@@ -134,7 +161,7 @@ class _Session:
 class StompSender:
     def __init__(self, endpoint: Endpoint, address: Address) -> None:
         self._destination = address.path
-        self._session = _Session(endpoint, address)
+        self._session = _log_in(endpoint, address)
 
     def send(self, parcel: Parcel) -> None:
         headers = {
@@ -142,6 +169,7 @@ class StompSender:
             "persistent": "true",
             "content-length": str(len(parcel.body)),
             "empa-id": parcel.name,
+            **_routing("destination-type", self._destination),
         }
         if parcel.revision is not None:
             headers[REVISION_HEADER] = str(parcel.revision)
@@ -154,10 +182,12 @@ class StompSender:
 class StompReceiver:
     def __init__(self, endpoint: Endpoint, address: Address) -> None:
         self._held: Any = None
-        self._session = _Session(endpoint, address)
+        self._session = _log_in(endpoint, address)
         headers = {"destination": address.path, "id": "1", "ack": "client-individual"}
         prefetch = {"activemq.prefetchSize": "1", "prefetch-count": "1"}
-        self._session.request("SUBSCRIBE", headers | prefetch)
+        self._session.request(
+            "SUBSCRIBE", headers | prefetch | _routing("subscription-type", address.path)
+        )
 
     def take(self, wait_s: float) -> Parcel | None:
         deadline = time.monotonic() + wait_s

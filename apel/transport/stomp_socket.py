@@ -15,6 +15,7 @@ from stomp.transport import BaseTransport
 
 from apel.model.endpoint import Address, Endpoint
 from apel.model.errors import Unavailable
+from apel.transport.stomp_frames import Frames
 
 _PORTS = {"stomp": 61613, "stomp+ssl": 61614}
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -34,7 +35,7 @@ class StompSocket(BaseTransport):  # type: ignore[misc]
         self._tls = _tls_context(endpoint) if address.scheme == "stomp+ssl" else None
         self._calling = threading.Lock()  # a TLS socket takes one call at a time
         self._writing = threading.Lock()  # held for a whole frame
-        self._unread = bytearray()
+        self._frames = Frames(self._read)
         self._beat_s = self._patience_s = 0.0
         self._sent_at = self._heard_at = time.monotonic()
 
@@ -69,17 +70,12 @@ class StompSocket(BaseTransport):  # type: ignore[misc]
         self._sent_at = time.monotonic()
 
     def receive(self) -> bytes:
-        """Return some bytes, or none once the connection has ended."""
-        if not self._unread:
-            try:
-                self._unread += self._read()
-            except OSError as error:
-                self.failure = str(error)
-        # stomp.py drops a frame that comes in one piece with two heart-beats before it.
-        size = 1 if self._unread.startswith(b"\n") else len(self._unread)
-        piece = bytes(self._unread[:size])
-        del self._unread[:size]
-        return piece
+        """Return a whole frame, or nothing once the connection has ended."""
+        try:
+            return self._frames.next()
+        except OSError as error:
+            self.failure = str(error)
+            return b""
 
     def _read(self) -> bytes:
         while self.running:
@@ -95,9 +91,11 @@ class StompSocket(BaseTransport):  # type: ignore[misc]
                     raise TimeoutError(f"no heart-beat in {self._patience_s:g} s") from None
                 self._wait(selectors.EVENT_READ)
             else:
+                if not piece:
+                    break
                 self._heard_at = time.monotonic()
                 return piece
-        return b""
+        raise ConnectionError("the broker closed the connection")
 
     def _beat(self) -> None:
         due = 0 < self._beat_s < time.monotonic() - self._sent_at

@@ -1,9 +1,13 @@
-"""Whom a centre trusts: its CAs, and its file of signers."""
+"""Whom a centre trusts: its CAs, and their revocation lists."""
 
 import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
-from apel.model.errors import ConfigError, Unavailable
+from apel.model.errors import Unavailable
+from apel.transport.signers import Signers as Signers
 
 _HASHED = re.compile(r"[0-9a-f]{8}\.\d+")
 
@@ -22,40 +26,36 @@ def ca_files(capath: Path) -> list[Path]:
     return found
 
 
-class Signers:
-    """The DNs that may report, each with its sites in folded case, or None for any site."""
+class Crls(NamedTuple):
+    """How the revocation lists of `capath` stand. The CAs go by their common names."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._state: tuple[int, ...] = ()
-        self._allowed: dict[str, frozenset[str] | None] = {}
-        self.current()
+    current: int
+    stale: list[str]
+    missing: list[str]
 
-    def current(self) -> dict[str, frozenset[str] | None]:
-        try:
-            status = self.path.stat()
-            state = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-            if state != self._state:
-                self._allowed = self._parse(self.path.read_text("utf-8-sig"))
-                self._state = state
-        except (OSError, UnicodeDecodeError) as error:
-            raise ConfigError(f"cannot read the signers in {self.path}: {error}") from None
-        return self._allowed
 
-    def _parse(self, text: str) -> dict[str, frozenset[str] | None]:
-        allowed: dict[str, frozenset[str] | None] = {}
-        for number, line in enumerate(text.splitlines(), 1):
-            dn, bound, names = (part.strip() for part in line.partition(" =>"))
-            if not line.strip() or dn.startswith("#"):
-                continue
-            sites = frozenset(name.strip().casefold() for name in names.split(",") if name.strip())
-            if not dn.startswith("/") or (bound and not sites):
-                raise ConfigError(
-                    f"{self.path}, line {number}: write /DC=.../CN=..., "
-                    "or that followed by => SITE, SITE"
-                )
-            # A binding holds even if a generated part of the file lists the DN bare.
-            allowed[dn] = (sites | (allowed.get(dn) or frozenset())) or None
-        if not allowed:
-            raise ConfigError(f"{self.path} lists no signer; give one DN on each line")
-        return allowed
+def crls(capath: Path) -> Crls:
+    """Their signatures are left to openssl, which checks them with each message."""
+    from asn1crypto import crl, pem, x509
+
+    files, now = ca_files(capath), datetime.now(UTC)
+    names: dict[str, str] = {}
+    fresh: dict[str, bool] = {}
+    for file in (*files, *(capath.glob("????????.r[0-9]*") if capath.is_dir() else ())):
+        with suppress(OSError, ValueError, TypeError):  # then its CA has none
+            for kind, _, der in pem.unarmor(file.read_bytes(), multiple=True):
+                if kind == "X509 CRL":
+                    listed = crl.CertificateList.load(der)
+                    dates, issuer = listed["tbs_cert_list"], listed.issuer.hashable
+                    valid = (
+                        dates["this_update"].native <= now <= (dates["next_update"].native or now)
+                    )
+                    fresh[issuer] = valid or fresh.get(issuer, False)
+                elif kind == "CERTIFICATE":
+                    subject = x509.Certificate.load(der).subject
+                    names[subject.hashable] = str(subject.native.get("common_name", file.name))
+    return Crls(
+        current=sum(fresh.get(ca, False) for ca in names),
+        stale=sorted(name for ca, name in names.items() if fresh.get(ca) is False),
+        missing=sorted(name for ca, name in names.items() if ca not in fresh),
+    )

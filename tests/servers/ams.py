@@ -1,4 +1,4 @@
-"""A stand-in for the ARGO Messaging Service, after its API documentation.
+"""A stand-in for the ARGO Messaging Service, with the answers that its source gives.
 
 It has the project `accounting`, with the topic `jobs` and its subscription `centre`.
 """
@@ -35,7 +35,7 @@ class Ams:
     def reset(self):
         self.messages, self.faults, self.paths = [], [], []
         self.offset = 0
-        self.pending = self.deadline_passed = False
+        self.pending = self.deadline_passed = self.slow_store = False
 
     def endpoint(self, name, **settings):
         return Endpoint(
@@ -82,6 +82,8 @@ class Ams:
     def pull(self, request):
         """Until they are acknowledged, every consumer is given the same messages."""
         waiting = list(enumerate(self.messages))[self.offset :][: int(request["maxMessages"])]
+        if self.slow_store and request.get("returnImmediately") != "false":
+            waiting = []  # an immediate pull gives Kafka only 300 ms
         self.pending, self.deadline_passed = bool(waiting), False
         received = [
             {"ackId": f"{SUBSCRIPTION[1:]}:{n}", "message": message | {"messageId": str(n)}}
@@ -92,7 +94,7 @@ class Ams:
     def acknowledge(self, request):
         last = max(int(name.rpartition(":")[2]) for name in request["ackIds"])
         if not self.pending or last < self.offset:
-            return error(400, "Invalid ack id")
+            return error(500, "wrong ack" if self.pending else "no ack pending")
         if self.deadline_passed:
             return error(408, "ack timeout")
         self.offset, self.pending = last + 1, False
