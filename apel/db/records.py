@@ -1,5 +1,5 @@
-"""Where programs written for APEL look for EventRecord."""
+"""Where programs written for APEL look for what its parsers return."""
 
-from apel.legacy.event_record import EventRecord
+from apel.legacy.event_record import BlahdRecord, EventRecord
 
-__all__ = ["EventRecord"]
+__all__ = ["BlahdRecord", "EventRecord"]

@@ -13,6 +13,7 @@ from sqlalchemy import Engine
 from apel.centre.consumer import consume
 from apel.cli import reading, send
 from apel.cli.exits import NEEDS_ATTENTION, leave, prepare_process, reported, say
+from apel.cli.history import recorded
 from apel.cli.options import DAYS, Decorator, database
 from apel.db import outbox
 from apel.db.connect import transact
@@ -134,9 +135,11 @@ def _unload(cfg: Cfg, db: Cfg, engine: Engine, settings: Settings) -> list[int]:
             )
             return [NEEDS_ATTENTION]
         again = days_again(conn, cfg["unloader"])
-    sent, statuses = send.deliver(engine, settings, settings.send, again, notes=False)
+    with recorded(engine, "send") as recording:
+        sent, statuses = send.deliver(engine, settings, settings.send, again, notes=False)
+        recording.note_sending(sent, statuses)
     for note in sent.filled.notes:
-        say(f"{note.fact}; {_FOR_A_PARTIAL_MONTH}" if note.partial_month else note)
+        say(f"{note.fact}; {_FOR_A_PARTIAL_MONTH}" if note.partial_month else str(note))
     inform(
         cfg, f"unloaded {counted(sent.records, 'record')} in {counted(sent.messages, 'message')}"
     )

@@ -19,7 +19,7 @@ from apel.db.interned import Interned
 from apel.db.submissions import ANY_CLUSTER, KEPT_DAYS
 from apel.ingest import batch, columns, store
 from apel.legacy import imported, sent, specs
-from apel.legacy.mariadb import Extent, Snapshot
+from apel.legacy.mariadb import Extent, JobKey, Snapshot
 from apel.legacy.shortfall import Shortfall
 from apel.legacy.translate import NO_SUBMIT_HOST
 from apel.messages.kinds import KINDS
@@ -116,14 +116,17 @@ def copy_client(
         copy.done.edited = specs.settle_specs(conn, recorded, configured)
         shortfall = Shortfall(apel.super_summaries())
         copy.jobs(apel.jobs(), "jobs", shortfall.count)
-        unsent = apel.unsent_days()
-        copy.jobs(apel.unjoined(), "unjoined events", lambda job: unsent.add(job.ended // DAY_S))
+        unjoined: set[JobKey] = set()
+        copy.jobs(
+            apel.unjoined(), "unjoined events", lambda job: unjoined.add((job.job, job.ended))
+        )
         copy.lines()
         copy.remainders(shortfall)
         summarise(conn)
         if options:
             sent.note_summaries(conn, options, shortfall.summaries)
-            sent.note_jobs(conn, options, copy.days - unsent)
+            if (unsent := apel.unsent()) is not None:
+                sent.note_jobs(conn, options, copy.days, unsent | unjoined)
         return copy.done
 
     return transact(engine, work)

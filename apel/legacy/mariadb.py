@@ -20,6 +20,8 @@ _TIMES = ("started", "ended", "first_end", "last_end")
 _COUNTS = ("nodes", "cores", "wall_s", "cpu_s", "jobs")
 _OPTIONAL = ("rss_kib", "vmem_kib", "normalised_wall_s", "normalised_cpu_s")
 
+JobKey = tuple[str, int]  # its id and its end
+
 _UNJOINED = """
     SELECT s.name Site, m.name MachineName, q.name Queue, e.JobName LocalJobId,
         e.LocalUserID LocalUserId, e.LocalUserGroup VO, 'local' InfrastructureType, e.WallDuration,
@@ -44,11 +46,6 @@ _PENDING = f"""
     JOIN DNs d ON d.id = b.GlobalUserNameID
     JOIN SubmitHosts h ON h.id = b.CEID
     WHERE EXISTS ({_FITS} AND e.Status = 0) OR (b.TimeStamp >= %s AND NOT EXISTS ({_FITS}))
-"""
-_UNSENT = """
-    SELECT DISTINCT DATE(EndTime) Day FROM JobRecords
-    WHERE NOT EXISTS (
-        SELECT 1 FROM LastUpdated WHERE Type = 'sent' AND UpdateTime >= JobRecords.UpdateTime)
 """
 
 
@@ -184,10 +181,14 @@ class Snapshot:
             for row in self._rows("SELECT * FROM VSpecRecords ORDER BY StartTime")
         ]
 
-    def unsent_days(self) -> set[int]:
-        """The days on which a job ended that has changed since APEL's last `latest` unload."""
-        days = (row["Day"] for row in self._rows(_UNSENT))
-        return {(day - _EPOCH.date()).days for day in days if hasattr(day, "year")}
+    def unsent(self) -> set[JobKey] | None:
+        """The jobs that have changed since APEL's last `latest` unload. None if it made none."""
+        (last,) = self._rows("SELECT MAX(UpdateTime) Time FROM LastUpdated WHERE Type = 'sent'")
+        if last["Time"] is None:
+            return None
+        query = "SELECT LocalJobId, EndTime FROM JobRecords WHERE UpdateTime > %s"
+        rows = self._rows(query, last["Time"])
+        return {(row["LocalJobId"], _seconds(row["EndTime"]) or 0) for row in rows}
 
     def super_summaries(self) -> Iterator[Summary]:
         """Those that APEL has made itself."""

@@ -1,16 +1,18 @@
 """Record what APEL has sent, so that only what differs from it leaves."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import repeat
+from math import inf
 from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import Connection
 
 from apel.db import clusters, outbox, totals
+from apel.legacy.mariadb import JobKey
 from apel.messages.kinds import KINDS, Kind
-from apel.messages.records import Record, Summary, Sync
+from apel.messages.records import Job, Record, Summary, Sync
 from apel.model.times import DAY_S
 from apel.settings.links import Publishing
 from apel.totals.summaries import summaries
@@ -64,19 +66,33 @@ def _figures(record: Summary | Sync) -> tuple[int, ...]:
     )
 
 
-class _Unqueued(Writer):
+class _AlreadySent(Writer):
+    """Takes only the jobs that APEL has sent, and queues nothing."""
+
+    was_sent: Callable[[Job], bool]
+
+    def accepts(self, kind: Kind, record: Record, month: int, what: str, jobs: int) -> bool:
+        return isinstance(record, Job) and self.was_sent(record)
+
     def queue(self, kind: Kind, month: int, records: Iterable[Record]) -> list[tuple[Any, int]]:
         count = sum(1 for _ in records)
         return [(None, count)] if count else []
 
 
-def note_jobs(conn: Connection, options: Publishing, days: Collection[int]) -> None:
-    """Other days' jobs leave again under APEL's ids, and so replace what a centre has."""
+def note_jobs(
+    conn: Connection, options: Publishing, days: Collection[int], unsent: Collection[JobKey]
+) -> None:
+    """The unsent jobs leave under APEL's ids, and so replace whatever a centre has of them."""
     if KINDS[options.messages].family != "jobs":
         return
-    writer, known = _Unqueued(conn, options), clusters.by_id(conn, _publishers(conn, options))
+    known = clusters.by_id(conn, _publishers(conn, options)).values()
+    # The day of a cut-over may also hold jobs from the logs, which APEL never saw.
+    cutovers = {each.name: each.cutover for each in known if each.cutover and not each.remote}
+    writer = _AlreadySent(conn, options)
+    writer.was_sent = lambda job: (
+        job.ended < cutovers.get(job.cluster, inf) and (job.job, job.ended) not in unsent
+    )
     for day in sorted(days):
-        # The day of a cut-over may also hold jobs from the logs, which APEL never saw.
-        whole = [each.id for each in known.values() if each.remote or day < each.cutover // DAY_S]
-        if whole and not outbox.jobs_published(conn, day):
-            jobs.queue_day(writer, day, whole, has_parts=False, again=False)
+        imported = [each.id for each in known if each.remote or day * DAY_S < each.cutover]
+        if imported and not outbox.jobs_published(conn, day):
+            jobs.queue_day(writer, day, imported, has_parts=False, again=False)

@@ -13,7 +13,7 @@ from apel.db import clusters, locks, totals
 from apel.db.connect import transact
 from apel.legacy import sent
 from apel.legacy.history import Imported, Progress, batches
-from apel.legacy.mariadb import Snapshot
+from apel.legacy.mariadb import JobKey, Snapshot
 from apel.legacy.shortfall import Shortfall
 from apel.messages.kinds import KINDS
 from apel.messages.read import Message
@@ -60,7 +60,7 @@ def copy_server(
     load("summaries copied", plain, lambda _: "summaries-v0.2")
     load("summaries copied", normalised, lambda each: f"normalised-v0.{4 if each.benchmark else 3}")
     load("sync records copied", apel.syncs(), lambda _: "sync")
-    unsent = apel.unsent_days() if forwarding else set()
+    unsent = apel.unsent() if forwarding else None
     transact(engine, partial(_finish, heard=heard, options=forwarding, unsent=unsent, today=today))
     return done
 
@@ -83,7 +83,7 @@ def _finish(
     conn: Connection,
     heard: dict[int, int | None],
     options: Publishing | None,
-    unsent: set[int],
+    unsent: set[JobKey] | None,
     today: int,
 ) -> None:
     locks.summariser(conn)
@@ -95,4 +95,5 @@ def _finish(
         closed = {m for _, m in totals.months(conn) if m < add_months(month_of(today), -1)}
         for month in closed:
             sent.note_summaries(conn, options, sent.own_summaries(conn, options, month))
-        sent.note_jobs(conn, options, totals.days(conn, 0, today) - unsent)
+        if unsent is not None:
+            sent.note_jobs(conn, options, totals.days(conn, 0, today), unsent)

@@ -12,7 +12,8 @@ from apel.db import locks, policies
 from apel.legacy.cfg import Cfg, required
 from apel.legacy.mariadb import Spec
 from apel.legacy.translate import NO_SUBMIT_HOST
-from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME
+from apel.messages.safe import rounded
+from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME, exact
 from apel.model.times import DAY_S, date_of
 from apel.policy.model import FOREVER, Benchmark, Policy, Rule, differences
 from apel.settings.section import Section
@@ -132,7 +133,13 @@ def edited(policy: Policy, wanted: Iterable[Benchmark]) -> list[Benchmark]:
         for each in sorted(policy.benchmarks, key=attrgetter("since"))
         if not each.hosts and each.until == FOREVER
     }
-    return [each for each in wanted if latest.get(_scope(each)) != (each.type, each.value)]
+    return [each for each in wanted if latest.get(_scope(each)) not in _as_stored(each)]
+
+
+def _as_stored(benchmark: Benchmark) -> set[tuple[str, float]]:
+    """APEL's database keeps three decimals."""
+    values = benchmark.value, float(rounded(exact(benchmark.value)))
+    return {(benchmark.type, value) for value in values}
 
 
 def amended(policy: Policy, changes: Sequence[Benchmark], day: int) -> Policy:

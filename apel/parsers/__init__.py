@@ -7,17 +7,27 @@ from apel.model.events import Event, Identity, Node
 from apel.parsers.base import Parser
 
 if TYPE_CHECKING:
-    from apel.legacy.parsers import HTCondorParser, PBSParser, SGEParser
+    from apel.legacy.parsers import (
+        BlahParser,
+        HTCondorParser,
+        LSFParser,
+        PBSParser,
+        SGEParser,
+        SlurmParser,
+    )
 
 __all__ = [
     "BadRecord",
+    "BlahParser",
     "Event",
     "HTCondorParser",
     "Identity",
+    "LSFParser",
     "Node",
     "PBSParser",
     "Parser",
     "SGEParser",
+    "SlurmParser",
 ]
 
 

@@ -28,7 +28,7 @@ class _Refused(Unavailable):
 
 
 def _log_in(endpoint: Endpoint, address: Address) -> "_Session":
-    """ActiveMQ and RabbitMQ take a backslash in a login for an escape, which STOMP says it is not."""
+    """ActiveMQ and RabbitMQ unescape a login, though STOMP forbids it, so both ways are tried."""
     escaped = replace(
         endpoint,
         login=endpoint.login.replace("\\", "\\\\"),

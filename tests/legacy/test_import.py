@@ -55,7 +55,7 @@ def test_no_job_leaves_again_under_a_new_id(apel, old):
     ends = {1: MARCH - 2 * DAY, 2: MARCH - DAY, 3: MARCH, 4: MARCH + 1}
     old.site.write("acct", "".join(gridengine(job, end, task=7) for job, end in ends.items()))
     old.take_over()
-    assert [job.job for job in old.publish(Job)] == ["old", "2", "3", "4.7"]
+    assert [job.job for job in old.publish(Job)] == ["2", "4.7"]
 
 
 def test_array_tasks_wait_for_the_import(apel, old):
@@ -69,7 +69,7 @@ def test_array_tasks_wait_for_the_import(apel, old):
     assert "Run `apel import`" in old.client(status=3).stderr
     assert old.take_messages() == []
     old.take_over()
-    assert [job.job for job in old.publish(Job)] == ["2", "3.7"]
+    assert [job.job for job in old.publish(Job)] == ["3.7"]
     old.site.config.write_text(old.take_over().stdout)
     assert "line 0" not in old.site.jobs("2", "--explain")["2"]["read_from"]
 
