@@ -58,6 +58,31 @@ def test_no_job_leaves_again_under_a_new_id(apel, old):
     assert [job.job for job in old.publish(Job)] == ["2", "4.7"]
 
 
+@pytest.mark.parametrize(("local_jobs", "sent"), [(False, []), (True, ["11.srv", "12.srv"])])
+def test_unjoined_events_bring_no_sent_job_back(apel, old, local_jobs, sent):
+    old.set("client", unloader={"send_summaries": False}, joiner={"local_jobs": local_jobs})
+    for day in (1, 2):
+        apel.job(f"{day}.srv", MARCH - day * DAY, grid=True)
+        apel.event(f"{13 - day}.srv", MARCH - day * DAY + 1)
+    apel.publish()
+    old.take_over()
+    assert [job.job for job in old.publish(Job)] == sent
+
+
+def test_jobs_that_apel_never_unloaded_all_leave(apel, old):
+    old.set("client", unloader={"send_summaries": False})
+    apel.job("1.srv")
+    old.take_over()
+    assert [job.job for job in old.publish(Job)] == ["1.srv"]
+
+
+def test_a_spec_that_apel_rounded_is_no_edit(apel, old):
+    for value, edited in ((10.1235, False), (10.125, True)):
+        old.set("client", spec_updater={"manual_spec1": f"{CE},HEPSPEC,{value}"}, joiner={"local_jobs": False})
+        apel.spec(CE, 10.1235)
+        assert ("not in force" in old.take_over().stderr) == edited
+
+
 def test_array_tasks_wait_for_the_import(apel, old):
     old.set("parser", batch={"type": "SGE"})
     old.set("client", unloader={"send_summaries": False})

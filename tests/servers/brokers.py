@@ -74,6 +74,8 @@ def listens(port):
 class ActiveMQ(Broker):
     """It accepts any login."""
 
+    PASSWORD = "guest"
+
     HOME = Path("/usr/share/activemq")
 
     def __init__(self):
@@ -111,7 +113,9 @@ class ActiveMQ(Broker):
 
 
 class RabbitMQ(Broker):
-    """It accepts guest/guest, or no login."""
+    """It accepts guest with PASSWORD, or no login."""
+
+    PASSWORD = r"a\nb\x:c"
 
     PROGRAM = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
 
@@ -129,7 +133,8 @@ class RabbitMQ(Broker):
             "stomp.listeners.tcp.1": f"127.0.0.1:{self.port}",
             "stomp.listeners.ssl.1": f"127.0.0.1:{self.tls_port}",
             "stomp.default_user": "guest",
-            "stomp.default_pass": "guest",
+            "stomp.default_pass": self.PASSWORD,
+            "default_pass": self.PASSWORD,
             "ssl_options.cacertfile": self.authority.cafile,
             "ssl_options.certfile": self.identity.certificate,
             "ssl_options.keyfile": self.identity.key,

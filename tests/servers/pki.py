@@ -26,7 +26,7 @@ class Identity(NamedTuple):
 class Authority:
     """`capath` is a hashed folder with the CA and its CRL; `cafile` is the CA alone."""
 
-    def __init__(self, folder, name="Test CA"):
+    def __init__(self, folder, name="Test CA", issuer=None):
         need(which("openssl"), "openssl")
         self.folder = Path(folder)
         self.capath = self.folder / "certificates"
@@ -36,11 +36,12 @@ class Authority:
         self.revoked = []
         self.key = ec.generate_private_key(ec.SECP256R1())
         self.name = distinguished(name)
-        builder = self.builder(self.name, self.key, -1000, 1000)
+        issuer = issuer or self
+        builder = issuer.builder(self.name, self.key, -1000, 1000)
         builder = builder.add_extension(x509.BasicConstraints(True, None), critical=True)
         usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
         builder = builder.add_extension(usage, critical=True)
-        self.cafile.write_bytes(builder.sign(self.key, SHA256()).public_bytes(Encoding.PEM))
+        self.cafile.write_bytes(builder.sign(issuer.key, SHA256()).public_bytes(Encoding.PEM))
         self.publish_crl()
         subprocess.run(["openssl", "rehash", self.capath], check=True, timeout=30)
 
@@ -58,13 +59,13 @@ class Authority:
             .add_extension(identifier, critical=False)
         )
 
-    def issue(self, name="site.example.org", *, from_day=-1, to_day=365, key=None):
+    def issue(self, name="site.example.org", *, from_day=-1, to_day=365, key=None, subject=None):
         """Return a host certificate that is also good for a server on loopback."""
         key = key or rsa.generate_private_key(65537, 2048)
         hosts = [x509.DNSName("localhost"), x509.IPAddress(ip_address("127.0.0.1"))]
         uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
         certificate = (
-            self.builder(distinguished(name), key, from_day, to_day)
+            self.builder(subject or distinguished(name), key, from_day, to_day)
             .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
             .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
             .sign(self.key, SHA256())
@@ -86,9 +87,9 @@ class Authority:
         self.publish_crl()
         return identity
 
-    def publish_crl(self):
+    def publish_crl(self, from_day=-1, to_day=30):
         builder = x509.CertificateRevocationListBuilder().issuer_name(self.name)
-        builder = builder.last_update(day(-1)).next_update(day(30))
+        builder = builder.last_update(day(from_day)).next_update(day(to_day))
         for serial in self.revoked:
             entry = x509.RevokedCertificateBuilder().serial_number(serial).revocation_date(day(-1))
             builder = builder.add_revoked_certificate(entry.build())

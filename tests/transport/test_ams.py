@@ -13,7 +13,7 @@ from apel.messages.records import Sync
 from apel.messages.write import write
 from apel.model.endpoint import Address, Endpoint
 from apel.model.errors import ConfigError, Unavailable
-from apel.transport.base import Parcel
+from apel.transport.base import MAX_PARCEL_BYTES, Parcel
 from apel.transport.connect import probe, receiver, sender
 from apel.transport.signing import Signer
 from apel.transport.verifying import Verifier
@@ -81,6 +81,29 @@ def test_two_consumers_skip_nothing(ams):
         two.acknowledge()
         assert ams.offset == 1
         assert two.take(0) == PARCELS[1]
+
+
+def test_a_slow_store_is_not_an_empty_queue(ams):
+    send_all(ams.endpoint("jobs"), PARCELS)
+    ams.slow_store = True
+    assert drain(ams.endpoint("centre"), 3) == PARCELS
+
+
+def test_a_service_that_takes_no_acknowledgement_is_given_up_on(ams, monkeypatch):
+    send_all(ams.endpoint("jobs"), PARCELS)
+    monkeypatch.setattr(ams, "acknowledge", lambda _: error(500, "the store is down"))
+    with pytest.raises(Unavailable, match="the store is down"):
+        drain(ams.endpoint("centre"), 1)
+
+
+def test_an_answer_past_the_limit_is_cut_and_the_queue_goes_on(ams):
+    ams.messages.append({"data": "A" * 2 * MAX_PARCEL_BYTES})
+    send_all(ams.endpoint("jobs"), PARCELS[:1])
+    huge, following = drain(ams.endpoint("centre"), 2)
+    assert (len(huge.body), following) == (MAX_PARCEL_BYTES + 1, PARCELS[0])
+    ams.faults.append((200, b" " * 2 * MAX_PARCEL_BYTES))
+    with pytest.raises(Unavailable, match="over 24 MiB"):
+        receiver(ams.endpoint("centre"))
 
 
 def test_odd_messages_are_handed_on_to_be_refused(ams):

@@ -11,7 +11,7 @@ import pytest
 
 from apel.model.endpoint import Address, Endpoint
 from apel.model.errors import Unavailable
-from apel.transport.base import Parcel
+from apel.transport.base import MAX_PARCEL_BYTES, Parcel
 from apel.transport.connect import probe, receiver, sender
 from tests.servers.base import free_port
 from tests.servers.pki import Authority
@@ -45,7 +45,7 @@ def secure(broker):
 
 def test_parcels_arrive_whole_and_in_order_without_pings(broker, capfd):
     threads = threading.active_count()
-    endpoint = plain(broker.port, login="guest", password="guest")
+    endpoint = plain(broker.port, login="guest", password=broker.PASSWORD)
     send_all(endpoint, [Parcel("ping", b"x"), *PARCELS, LARGE, Parcel("empty", b"")])
     probe(endpoint, sending=False)
     assert drain(endpoint, 7) == [*PARCELS, LARGE, Parcel("empty", b"")]
@@ -101,6 +101,19 @@ def test_a_wrong_login_is_explained_without_the_password(rabbitmq, capfd):
         sender(plain(rabbitmq.port, login="guest", password="s3cret"))
     assert "s3cret" not in str(caught.value)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_backslash_that_was_doubled_by_hand_still_works(rabbitmq):
+    endpoint = plain(rabbitmq.port, login="guest", password=rabbitmq.PASSWORD.replace("\\", "\\\\"))
+    send_all(endpoint, PARCELS[:1])
+    assert drain(endpoint, 1) == PARCELS[:1]
+
+
+def test_the_queue_goes_on_after_a_message_past_the_limit(broker):
+    endpoint = plain(broker.port)
+    send_all(endpoint, [Parcel("huge", bytes(MAX_PARCEL_BYTES + 10**6)), PARCELS[0]])
+    huge, following = drain(endpoint, 2)
+    assert (huge.name, len(huge.body), following) == ("huge", MAX_PARCEL_BYTES + 1, PARCELS[0])
 
 
 def test_fail_over_at_the_start(activemq):
