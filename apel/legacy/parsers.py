@@ -97,6 +97,9 @@ class SlurmParser(_Batch):
 
     _type = "slurm"
 
+    def __init__(self, site: str, machine_name: str, mpi: bool = False) -> None:
+        super().__init__(site, machine_name, mpi=True)  # APEL's gives the counts regardless
+
 
 class LSFParser(_Batch):
     _type = "lsf"

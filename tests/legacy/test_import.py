@@ -78,7 +78,11 @@ def test_jobs_that_apel_never_unloaded_all_leave(apel, old):
 
 def test_a_spec_that_apel_rounded_is_no_edit(apel, old):
     for value, edited in ((10.1235, False), (10.125, True)):
-        old.set("client", spec_updater={"manual_spec1": f"{CE},HEPSPEC,{value}"}, joiner={"local_jobs": False})
+        old.set(
+            "client",
+            spec_updater={"manual_spec1": f"{CE},HEPSPEC,{value}"},
+            joiner={"local_jobs": False},
+        )
         apel.spec(CE, 10.1235)
         assert ("not in force" in old.take_over().stderr) == edited
 

@@ -3,11 +3,12 @@
 import subprocess
 import sys
 from datetime import datetime
+from importlib import import_module
 
 import pytest
 
-from apel.db.records import EventRecord
-from apel.parsers import HTCondorParser, PBSParser, SGEParser
+from apel.db.records import BlahdRecord, EventRecord
+from apel.parsers import BlahParser, HTCondorParser, LSFParser, PBSParser, SGEParser, SlurmParser
 from tests.parsers.reading import line_of
 from tests.parsers.samples import CONDOR, GE_JSON
 from tests.paths import RECORDED, WRITTEN
@@ -127,3 +128,50 @@ except ConfigError as error:
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60)
     assert printed.startswith("7200\n600\n900\n1000\nClassAd expressions")
+
+
+@pytest.mark.parametrize(
+    "kind", [BlahParser, HTCondorParser, LSFParser, PBSParser, SGEParser, SlurmParser]
+)
+def test_each_parser_is_under_apel_s_module_name(kind):
+    module = import_module(f"apel.parsers.{kind.__name__.removesuffix('Parser').lower()}")
+    assert getattr(module, kind.__name__) is kind
+    assert kind("SITE", "batch").recognize(PBS_LINE) == (kind is PBSParser)
+
+
+def test_a_slurm_line():
+    line = "7|fit|ana|astro|2026-03-10T10:00:00|2026-03-10T10:10:00|00:10:00|2400|grid|4|2|n[1-2]|"
+    parser = SlurmParser("SITE", "batch", False)  # as in APEL, its counts do not depend on `mpi`
+    record = parser.parse(line + "2M|4M|COMPLETED")
+    names = "JobName", "WallDuration", "CpuDuration", "Processors", "NodeCount", "MemoryReal"
+    assert fields(record, *names, "Infrastructure") == (
+        "7",
+        600,
+        2400,
+        4,
+        2,
+        2048,
+        "APEL-CREAM-SLURM",
+    )
+    assert parser.parse(line + "||RUNNING") is None
+
+
+def test_an_lsf_line_is_scaled_when_asked():
+    line = line_of(WRITTEN / "lsf-hosts-and-quotes.acct").replace(" 64 1.0 ", " 64 2.5 ")
+    parser = LSFParser("SITE", "batch", True)
+    assert fields(parser.parse(line), "WallDuration", "CpuDuration") == (1000, 3700)
+    parser.set_scaling(True)
+    assert fields(parser.parse(line), "WallDuration", "CpuDuration") == (2500, 9250)
+
+
+def test_a_blah_line():
+    record = BlahParser("SITE", "batch").parse(
+        '"timestamp=2026-03-01 12:00:00" "userDN=/CN=Ana" "userFQAN=/aurora/Role=pilot" '
+        '"userFQAN=/other" "ceID=ce:8443/grid" "jobID=CREAM1" "lrmsID=7.Batch" "localUser=1"'
+    )
+    assert isinstance(record, BlahdRecord)
+    who = fields(record, "GlobalUserName", "FQAN", "VO", "VOGroup", "VORole")
+    assert who == ("/CN=Ana", "/aurora/Role=pilot", "aurora", "/aurora", "Role=pilot")
+    assert fields(record, "CE", "GlobalJobId", "LrmsId") == ("ce:8443/grid", "CREAM1", "7.Batch")
+    times = fields(record, "ValidFrom", "TimeStamp", "ValidUntil")
+    assert [f"{each:%m-%d %H}" for each in times] == ["02-28 12", "03-01 12", "03-29 12"]

@@ -1,0 +1,5 @@
+"""Where programs written for APEL look for BlahParser."""
+
+from apel.legacy.parsers import BlahParser
+
+__all__ = ["BlahParser"]

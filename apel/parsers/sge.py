@@ -1,0 +1,5 @@
+"""Where programs written for APEL look for SGEParser."""
+
+from apel.legacy.parsers import SGEParser
+
+__all__ = ["SGEParser"]
