@@ -1,6 +1,9 @@
 """A site and a centre, with a real broker and a real PostgreSQL between them."""
 
+import os
 import signal
+import subprocess
+import sys
 import uuid
 from contextlib import ExitStack
 
@@ -8,7 +11,7 @@ import pytest
 from sqlalchemy import text
 
 from apel.db.migrate import database
-from tests.paths import RECORDED, WRITTEN
+from tests.paths import RECORDED, ROOT, WRITTEN
 from tests.records import APRIL, pbs
 from tests.servers.base import free_port, wait_for
 from tests.site import BENCHMARK, Site
@@ -30,6 +33,45 @@ def start():
         def start(site, *arguments):
             process = stack.enter_context(site.start(*arguments))
             stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+PAUSING = """
+import itertools, os, signal
+from apel.centre.load import Loader
+from apel.cli import cli
+from apel.transport.connect import _FailOver
+
+def pausing(step, count=itertools.count(1)):
+    def paused(*arguments):
+        result = step(*arguments)
+        if next(count) == 10:
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return result
+    return paused
+
+_FailOver.send, Loader.take = pausing(_FailOver.send), pausing(Loader.take)
+cli()
+"""
+
+
+@pytest.fixture
+def paused():
+    """Starts a command that stops once its tenth message has gone on, before it records that.
+
+    Watching its progress from outside would be a race, which a quick command wins.
+    """
+    with ExitStack() as stack:
+
+        def start(site, command):
+            words = [sys.executable, "-c", PAUSING, command, "-c", site.config]
+            process = stack.enter_context(
+                subprocess.Popen(words, cwd=ROOT, stderr=subprocess.PIPE, text=True)
+            )
+            stack.callback(process.kill)
+            assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
             return process
 
         yield start
@@ -138,39 +180,27 @@ def test_several_consumers_share_a_queue_and_a_database(lite, centre, activemq, 
 
 @pytest.mark.parametrize("name", ["activemq", "rabbitmq"])
 def test_killing_the_sender_the_broker_and_the_consumer_loses_nothing(
-    request, name, lite, centre, start
+    request, name, lite, centre, paused
 ):
-    def restart():
+    def restart_under(process):
         broker.kill()
         broker.start()
+        process.send_signal(signal.SIGCONT)
+        return process
 
     broker = request.getfixturevalue(name)
     link(lite, centre, broker.port, "records_per_message = 1")
-    lite.write("log", "".join(pbs(n, wall=n + 1, group=f"vo{n}") for n in range(999)))
+    lite.write("log", "".join(pbs(n, wall=n + 1, group=f"vo{n}") for n in range(49)))
     lite.run("parse")
-    sent = "outbox WHERE sent_at IS NOT NULL"
-    for moment, victim in (
-        (1, "sender"),
-        (150, "broker"),
-        (300, "sender"),
-        (450, "broker"),
-        (600, "sender"),
-    ):
-        sender = start(lite, "send")
-        at_least(lite, sent, moment)
-        (sender.kill if victim == "sender" else restart)()
-        assert sender.wait(60) == (-signal.SIGKILL if victim == "sender" else 1)
+    paused(lite, "send").kill()
+    assert restart_under(paused(lite, "send")).wait(60) == 1
+    paused(lite, "send").kill()
     lite.run("send")
-    assert len(lite.json("outbox")) == 1000
+    assert len(lite.json("outbox")) == 50
 
-    for moment in 1, 200, 400:
-        consumer = start(centre, "receive")
-        at_least(centre, "messages", moment)
-        consumer.kill()
-    consumer = start(centre, "receive")
-    at_least(centre, "messages", 600)
-    restart()
-    at_least(centre, "messages", 1000)
+    paused(centre, "receive").kill()
+    consumer = restart_under(paused(centre, "receive"))
+    at_least(centre, "messages", 50)
     assert "trying again" in stop(consumer)
     assert by_vo(centre) == by_vo(lite)
     assert [row["state"] for row in centre.json("sync")] == ["agrees"]

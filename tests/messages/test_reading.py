@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from apel.messages.read import MAX_MESSAGE_BYTES, read
+from apel.messages.body import MAX_MESSAGE_BYTES
+from apel.messages.read import read
 from apel.messages.safe import centre_key
 from apel.messages.write import write
 from apel.model.errors import BadMessage
