@@ -1,64 +1,160 @@
-"""Compare each site's own counts with what has arrived."""
+"""Compare what each site says it has sent with what is here."""
 
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from apel.db import clusters, queries, received
-from apel.db.clusters import Cluster
-from apel.db.queries import Selection
+from apel.db import clusters, received, streams
+from apel.db.received import Count, Usage
+from apel.messages.checksum import Checksum
 from apel.messages.safe import compared
-from apel.model.times import DAY_S, days_of, month_of, month_text, time_text
+from apel.model.benchmarks import exact
+from apel.model.times import DAY_S, month_of, month_text, time_text
+from apel.transport.label import label_in
 
-COLUMNS = ("site", "month", "submit_host", "counted", "arrived", "state")
 AGREES = "agrees"
 NO_COUNT = "no count sent"
+USAGE_DIFFERS = "usage differs"
+
+_Key = tuple[str, int, str]
 
 
-def compare(conn: Connection, days: range) -> list[dict[str, Any]]:
-    days = range(days_of(month_of(days[0])).start, days_of(month_of(days[-1])).stop)
-    sites = {
-        cluster.name: cluster.site for cluster in clusters.by_id(conn).values() if cluster.remote
-    }
-    rows: dict[tuple[str, int, str], dict[str, Any]] = {}
+@dataclass(slots=True)
+class Comparison:
+    """One site's month, for one submit host."""
 
-    def row_of(record: Any) -> dict[str, Any]:
-        key = (
-            compared("site", record.site),
-            record.month,
-            compared("submit_host", record.submit_host),
+    site: str
+    month: int
+    submit_host: str
+    counted: int | None = None
+    sender: str | None = None  # known if its messages have labels
+    usage: list[Checksum] = field(default_factory=list)
+    read_here: bool = False
+    usage_differs: bool = False
+
+    def __getitem__(self, name: str) -> str:
+        return str(getattr(self, name))
+
+    @property
+    def arrived(self) -> int:
+        return sum(each.jobs for each in self.usage)
+
+    @property
+    def state(self) -> str:
+        if self.counted is None:
+            return NO_COUNT
+        if gap := self.counted - self.arrived:
+            return f"{abs(gap):,} {'missing' if gap > 0 else 'too many'}"
+        return USAGE_DIFFERS if self.usage_differs else AGREES
+
+    @property
+    def differs(self) -> bool:
+        return self.counted is not None and (self.counted != self.arrived or self.usage_differs)
+
+    @property
+    def remedy(self) -> str | None:
+        """The command for the site to run."""
+        return f"apel send --month {month_text(self.month)}" if self.differs else None
+
+
+def compare(conn: Connection, days: range) -> list[Comparison]:
+    """For the whole months that the days lie in."""
+    known, months = clusters.by_id(conn), (month_of(days[0]), month_of(days[-1]))
+    sites = {cluster.name: cluster.site for cluster in known.values() if cluster.remote}
+    if not sites:
+        return []
+    rows: dict[_Key, Comparison] = {}
+    for usage in received.usage(conn, *months):
+        key = _key(usage)
+        row = rows.setdefault(
+            key, Comparison(sites.get(key[0], ""), usage.month, usage.submit_host)
         )
-        new: dict[str, Any] = {"site": sites.get(key[0]), "month": month_text(record.month)}
-        new |= {"submit_host": record.submit_host or None, "counted": None, "arrived": 0}
-        return rows.setdefault(key, new)
+        row.usage.append(_checksum(usage))
+        row.read_here |= not known[usage.cluster_id].remote
+    by_message = defaultdict(list)
+    for count in received.counts(conn, *months):
+        key = _key(count)
+        row = rows.setdefault(
+            key, Comparison(sites.get(key[0], ""), count.month, count.submit_host)
+        )
+        row.counted = count.jobs
+        by_message[count.message_id].append(count)
+    _apply_labels(conn, rows, list(by_message.values()), {n: c.name for n, c in known.items()})
+    return [row for _, row in sorted(rows.items()) if row.site and (row.counted or row.usage)]
 
-    for total in queries.totals(conn, ("site", "month", "submit_host"), Selection(days)):
-        row_of(total)["arrived"] += int(total.jobs)
-    for sync in received.syncs(conn):
-        if month_of(days[0]) <= sync.month <= month_of(days[-1]):
-            row_of(sync)["counted"] = sync.jobs
+
+def _apply_labels(
+    conn: Connection,
+    rows: dict[_Key, Comparison],
+    messages: list[list[Count]],
+    sites: dict[int, str],
+) -> None:
+    """A message with all of a sender's counts also says that it has nothing else."""
+    latest = {}
+    for counts in sorted(messages, key=lambda each: each[0].revision):
+        if label := label_in(counts[0].label):
+            for count in counts:
+                rows[_key(count)].sender = label.sender
+            if label.all_counts and counts[0].stream_id:
+                latest[counts[0].stream_id] = label, counts
+    counted_by = {_key(count): count for counts in messages for count in counts}
+    for host in streams.hosts(conn, latest):
+        label, counts = latest[host.stream_id]
+        key = sites[host.cluster_id], label.month, host.submit_host
+        last, revision = counted_by.get(key), counts[0].revision
+        given_up = not last or (last.stream_id == host.stream_id and last.revision < revision)
+        if key in rows and given_up and host.revision < revision:
+            rows[key].counted, rows[key].sender = 0, label.sender
+    for label, counts in latest.values():
+        own = [rows[_key(count)] for count in counts]
+        here = Checksum.total(each for row in own for each in row.usage)
+        comparable = label.checksum and label.checksum.jobs == sum(count.jobs for count in counts)
+        if comparable and not any(row.read_here or row.differs for row in own):
+            for row in own:
+                row.usage_differs = here != label.checksum
+
+
+class Quiet(NamedTuple):
+    site: str
+    text: str
+
+
+def quiet_sites(conn: Connection, now: int, after_days: float) -> list[Quiet]:
+    """Those that have stopped sending altogether, or one kind of record."""
+    known, since = clusters.by_id(conn), now - after_days * DAY_S
+    silent = [
+        (each.site, "nothing", each.heard_at)
+        for each in known.values()
+        if each.heard_at and each.heard_at < since
+    ]
+    silent += [
+        (known[each.cluster_id].site, f"no {each.kind} records", each.heard_at)
+        for each in received.last_heard(conn)
+        if each.heard_at < since <= (known[each.cluster_id].heard_at or 0)
+    ]
     return [
-        row | {"state": _state(row["counted"], row["arrived"])}
-        for _, row in sorted(rows.items())
-        if row["site"] and (row["counted"] or row["arrived"])
+        Quiet(site, f"{site} has gone quiet: it has sent {what} since {time_text(last)}")
+        for site, what, last in silent
     ]
 
 
-def _state(counted: int | None, arrived: int) -> str:
-    if counted is None:
-        return NO_COUNT
-    if counted == arrived:
-        return AGREES
-    return f"{abs(counted - arrived):,} {'missing' if counted > arrived else 'too many'}"
+def quiet_text(site: Quiet) -> str:
+    return site.text
 
 
-def quiet_sites(conn: Connection, now: int, after_days: float) -> list[Cluster]:
-    return [
-        cluster
-        for cluster in clusters.by_id(conn).values()
-        if cluster.heard_at and now - cluster.heard_at > after_days * DAY_S
-    ]
+def _key(row: Usage | Count) -> _Key:
+    return compared("site", row.site), row.month, compared("submit_host", row.submit_host)
 
 
-def quiet_text(site: Cluster) -> str:
-    return f"{site.site} has gone quiet: it has sent nothing since {time_text(site.heard_at)}"
+def _checksum(usage: Usage) -> Checksum:
+    return Checksum.of(
+        vo=usage.vo,
+        score=None if usage.score is None else exact(usage.score),
+        cores=usage.cores,
+        jobs=int(usage.jobs),
+        wall_s=int(usage.wall_ms) // 1000,
+        cpu_s=int(usage.cpu_ms or 0) // 1000,
+        normalised_wall_s=int(usage.normalised_wall_s or 0),
+    )

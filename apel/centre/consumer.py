@@ -4,19 +4,24 @@ import logging
 import threading
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import Engine
 
-from apel.centre.load import Loader
+from apel.centre.attention import WHY_DROPPED
+from apel.centre.kinds.base import OLDER
+from apel.centre.load import Loaded, Loader
+from apel.centre.statements import WITHDRAWN
 from apel.db.migrate import database
 from apel.model.endpoint import Endpoint
 from apel.model.errors import Unavailable
-from apel.model.text import printable
+from apel.model.text import counted, printable
+from apel.model.times import month_text
 from apel.settings.model import Settings
 from apel.totals.apply import refresh
 from apel.transport import connect
 from apel.transport.base import Receiver
+from apel.transport.label import without_label
 from apel.transport.verifying import Verifier
 
 _WAIT_S = 0.5
@@ -29,9 +34,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class Counts:
+    """What a consumer has taken."""
+
     messages: int = 0
     records: int = 0
     refused: int = 0
+    dropped: int = 0  # records, as older or sealed
+    withdrawn: int = 0  # stored records that a whole month replaced
+    unasked: list[str] = field(default_factory=list)  # why some addresses could not be read
 
 
 def consume(settings: Settings, endpoint: Endpoint, stop: threading.Event, drain: bool) -> Counts:
@@ -45,6 +55,7 @@ def consume(settings: Settings, endpoint: Endpoint, stop: threading.Event, drain
             with database(settings.db, settings.db_password) as engine:
                 with closing(connect.receiver(endpoint)) as link:
                     _take(engine, Loader(engine, verifier), link, wait_s, stop, drain, counts)
+                    counts.unasked = link.unasked
                 refresh(engine, Settings())
             break
         except Unavailable as error:
@@ -55,6 +66,23 @@ def consume(settings: Settings, endpoint: Endpoint, stop: threading.Event, drain
             stop.wait(backoff_s)
             backoff_s = min(backoff_s * 2, _MOST_BACKOFF_S)
     return counts
+
+
+def _count(counts: Counts, name: str, loaded: Loaded) -> None:
+    counts.messages += 1
+    counts.records += loaded.records
+    name = without_label(name)[:200]
+    if loaded.refusal:
+        counts.refused += 1
+        log.warning("%s", printable(f"{name} is kept aside: {loaded.refusal}"))
+    for (month, reason), number in (loaded.dropped or {}).items():
+        if reason == WITHDRAWN:
+            counts.withdrawn += number
+        else:
+            counts.dropped += number
+        if loaded.doubt or reason != OLDER:
+            what = f"{counted(number, 'record')} of {month_text(month)} {WHY_DROPPED[reason]}"
+            log.warning("%s", printable(f"{name}: {what}"))
 
 
 def _take(
@@ -71,11 +99,7 @@ def _take(
         if parcel := link.take(wait_s):
             loaded = loader.take(parcel)
             link.acknowledge()
-            counts.messages += 1
-            counts.records += loaded.records
-            if loaded.refusal:
-                counts.refused += 1
-                log.warning("%s", printable(f"{parcel.name[:200]} is kept aside: {loaded.refusal}"))
+            _count(counts, parcel.name, loaded)
             stale = True
         elif drain:
             return

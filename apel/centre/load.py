@@ -9,15 +9,18 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Engine
 
 from apel.centre import kinds
-from apel.centre.kinds.base import Arrival
+from apel.centre.kinds.base import OLDER, SEALED, Arrival, Dropped
+from apel.centre.statements import WITHDRAWN, Batch
 from apel.db import clusters, locks, received, rejects, schema
 from apel.db.clusters import Cluster
 from apel.db.connect import transact
 from apel.db.interned import Interned
 from apel.messages.read import Message
 from apel.messages.safe import compared
+from apel.model.digests import digest
 from apel.model.errors import BadMessage
 from apel.model.text import storable
+from apel.model.times import DAY_S
 from apel.transport.base import Parcel
 from apel.transport.verifying import Opened, Verifier
 
@@ -26,11 +29,27 @@ _NAME_LENGTH = 1000
 
 
 class Loaded(NamedTuple):
+    """What became of a message."""
+
     records: int = 0
     refusal: str = ""
+    dropped: Dropped | None = None  # its records that do not count, and those that it withdrew
+    doubt: bool = False  # whether that may have cost usage
+
+
+class _Parcelled(NamedTuple):
+    """A message that has been opened and read."""
+
+    name: str
+    opened: Opened
+    message: Message
+    by_site: dict[int, list[Any]]
+    place: int | None  # its revision if it has none; None puts it after all that is here
 
 
 class Loader:
+    """Stores the messages of any kind in the table."""
+
     def __init__(self, engine: Engine, verifier: Verifier) -> None:
         self._engine, self._verifier = engine, verifier
         self._interned = Interned()
@@ -38,16 +57,15 @@ class Loader:
 
     def take(self, parcel: Parcel) -> Loaded:
         """After this the parcel may be acknowledged. An outage raises, and refuses nothing."""
-        arrived_ms = time.time_ns() // 10**6
         try:
-            return Loaded(self._load(parcel, arrived_ms))
+            return self._load(parcel, None)
         except BadMessage as error:
             reason = storable(str(error))
         row = parcel._asdict() | {
             "digest": hashlib.sha256(b"%d %b" % (parcel.revision or 0, parcel.body)).hexdigest(),
             "name": storable(parcel.name)[:_NAME_LENGTH],
             "reason": reason,
-            "arrived_ms": arrived_ms,
+            "arrived_ms": time.time_ns() // 10**6,
         }
         transact(self._engine, partial(rejects.keep, table=schema.refused, rows=[row]))
         return Loaded(refusal=reason)
@@ -59,69 +77,128 @@ class Loader:
         if not rows:
             return Loaded()  # another process has had it
         row, table = rows[0], schema.refused
-        parcel = Parcel(row.name, row.body, row.revision, row.signer)
+        parcel = Parcel(name=row.name, body=row.body, revision=row.revision, signer=row.signer)
         try:
-            records = self._load(parcel, row.arrived_ms)
+            loaded = self._load(parcel, row.arrived_ms)
         except BadMessage as error:
             reason = storable(str(error))
             transact(self._engine, lambda conn: rejects.set_reason(conn, table, number, reason))
             return Loaded(refusal=reason)
         transact(self._engine, lambda conn: rejects.discard(conn, table, [number]))
-        return Loaded(records)
+        return loaded
 
-    def _load(self, parcel: Parcel, arrived_ms: int) -> int:
+    def store(self, name: str, opened: Opened, message: Message, revision: int) -> int:
+        """Store records that came by another way, and return their number."""
+        return self._store(name, opened, message, revision).records
+
+    def _load(self, parcel: Parcel, place: int | None) -> Loaded:
         opened = self._verifier.unwrap(parcel)
-        return self.store(
-            parcel.name, opened, kinds.read(opened.body, int(time.time())), arrived_ms
-        )
+        return self._store(parcel.name, opened, kinds.read(opened.body, int(time.time())), place)
 
-    def store(self, name: str, opened: Opened, message: Message, arrived_ms: int) -> int:
-        if not (by_site := _by_site(message, opened)):
-            return 0
-        if new := {site: by_site[site][0].site for site in by_site.keys() - self._clusters.keys()}:
+    def _store(self, name: str, opened: Opened, message: Message, place: int | None) -> Loaded:
+        by_name = _by_site(message, opened)
+        if not (by_name or opened.label):
+            return Loaded()
+        if new := {site: by_name[site][0].site for site in by_name.keys() - self._clusters.keys()}:
             self._clusters |= transact(self._engine, partial(_enrol, spellings=new))
-        known = {site: self._clusters[site] for site in by_site}
-        kind = kinds.BY_FAMILY[message.kind.family]
-        kind.prepare(self._engine, list(known.values()), message.records)
-        revision, now = arrived_ms if opened.revision is None else opened.revision, int(time.time())
-
-        def work(conn: Connection) -> None:
-            locks.clusters(conn, (cluster.id for cluster in known.values()))
-            self._interned.begin(conn)
-            message_id = received.add_message(
-                conn,
-                digest=_digest(opened),
-                name=storable(name)[:_NAME_LENGTH],
-                signer=storable(opened.signer),
-                kind=message.kind.name,
-                records=len(message.records),
-                revision=revision,
-                received_at=now,
-            )
-            if not message_id:
-                return
-            arrival = Arrival(
-                message_id=message_id,
-                kind=message.kind,
-                revision=revision,
-                received_at=now,
-                interned=self._interned,
-            )
-            for site, records in by_site.items():
-                clusters.change(conn, known[site].id, heard_at=now)
-                kind.store(conn, clusters.get(conn, known[site].id), records, arrival)
-
-        transact(self._engine, work)
+        if sites := [self._clusters[site] for site in by_name]:
+            kinds.BY_FAMILY[message.kind.family].prepare(self._engine, sites, message.records)
+        by_site = {self._clusters[site].id: records for site, records in by_name.items()}
+        item = _Parcelled(name=name, opened=opened, message=message, by_site=by_site, place=place)
+        loaded = transact(self._engine, partial(self._write, item=item))
         self._interned.committed()
-        return len(message.records)
+        return loaded
+
+    def _write(self, conn: Connection, item: _Parcelled) -> Loaded:
+        opened, message, now = item.opened, item.message, int(time.time())
+        label, signer, key = opened.label, storable(opened.signer), _digest(opened)
+        batch = Batch(conn, label, signer, opened.sites) if label else None
+        sites = item.by_site.keys() | (batch.earlier_sites if batch else set())
+        locks.clusters(conn, sites)
+        self._interned.begin(conn)
+        if received.has_message(conn, key):
+            return Loaded(len(message.records))
+        revision = batch.place(sites) if batch else _revision(conn, item, now)
+        message_id = received.add_message(
+            conn,
+            digest=key,
+            name=storable(item.name)[:_NAME_LENGTH],
+            signer=signer,
+            kind=message.kind.name,
+            records=len(message.records),
+            revision=revision,
+            received_at=now,
+            label=label and str(label),
+            batch=label and label.batch,
+            stream_id=batch and batch.stream.id,
+        )
+        arrival = Arrival(
+            message_id=message_id,
+            kind=message.kind,
+            revision=revision,
+            received_at=now,
+            interned=self._interned,
+        )
+        dropped, doubt = Dropped(), False
+        for site_id, records in item.by_site.items():
+            lost = _store_site(conn, site_id, records, arrival, batch)
+            doubt |= _note_dropped(conn, site_id, lost, now, batch)
+            dropped += lost
+        for site_id, count in batch.finish(sites).items() if batch else ():
+            if batch and count:
+                withdrawn = Dropped({(batch.stream.month, WITHDRAWN): count})
+                received.note_dropped(conn, site_id, withdrawn, now, doubt=False)
+                dropped += withdrawn
+        return Loaded(records=len(message.records), dropped=dropped, doubt=doubt)
+
+
+def _store_site(
+    conn: Connection, site_id: int, records: list[Any], arrival: Arrival, batch: Batch | None
+) -> Dropped:
+    kind = kinds.BY_FAMILY[arrival.kind.family]
+    clusters.change(conn, site_id, heard_at=arrival.received_at)
+    received.note_heard(conn, site_id, kind.name, arrival.received_at, arrival.revision)
+    if batch and batch.is_superseded:
+        return Dropped({(batch.stream.month, OLDER): len(records)})
+    if batch:
+        batch.note_hosts(site_id, records)
+    return kind.store(conn, clusters.get(conn, site_id), records, arrival)
+
+
+def _note_dropped(
+    conn: Connection, site_id: int, lost: Dropped, now: int, batch: Batch | None
+) -> bool:
+    """Return whether usage may have been lost. A batch that was only overtaken has lost none."""
+    older = Dropped({key: count for key, count in lost.items() if key[1] == OLDER})
+    sealed = Dropped({key: count for key, count in lost.items() if key[1] == SEALED})
+    doubt = bool(older) and not (batch and batch.is_only_late)
+    received.note_dropped(conn, site_id, older, now, doubt)
+    received.note_dropped(conn, site_id, sealed, now, doubt=True)
+    if batch and batch.tells_all and not older:  # from here on the counts show any difference
+        received.clear_doubt(conn, site_id, batch.stream.month, OLDER)
+    return doubt or bool(sealed)
+
+
+def _revision(conn: Connection, item: _Parcelled, now: int) -> int:
+    """For a message with no label. Where it has no revision to believe, arrival decides."""
+    own = item.opened.revision
+    if own is not None and own <= (now + DAY_S) * 1000:
+        return own
+    if own is None and item.place is not None:
+        return item.place
+    last = received.highest_revision(conn, item.by_site)
+    if own is not None:  # believed, it would shut out the sender once its clock is put right
+        return last + 1
+    return max(time.time_ns() // 10**6, last + 1, received.last_refusal_ms(conn) + 1)
 
 
 def _digest(opened: Opened) -> str | None:
-    """Without a revision, a message that comes again may be a correction taken back."""
+    """Without a label or a revision, a message that comes again may be a correction taken back."""
+    if opened.label:
+        return digest(f"{opened.signer!a} {opened.label} ".encode() + opened.body).hex()
     if opened.revision is None:
         return None
-    content = b"%d %b" % (opened.revision, opened.wrapping or opened.body)
-    return hashlib.blake2b(content, digest_size=16).hexdigest()
+    return digest(b"%d %b" % (opened.revision, opened.wrapping or opened.body)).hex()
 
 
 def _by_site(message: Message, opened: Opened) -> dict[str, list[Any]]:

@@ -1,32 +1,72 @@
 """`apel outbox`."""
 
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 import click
+from sqlalchemy import Connection
 
 from apel.cli.options import Converted, existing_database, format_option, with_settings
 from apel.db import outbox
+from apel.model.errors import ConfigError
 from apel.model.times import month_text, parse_month, time_text
 from apel.reports import tables
 from apel.settings.model import Settings
+from apel.transport.label import label_in
 
-_COLUMNS = ("id", "month", "kind", "records", "revision", "queued_at", "sent_at", "problem")
+_COLUMNS = (
+    "id",
+    "month",
+    "kind",
+    "records",
+    "revision",
+    "queued_at",
+    "sent_at",
+    "problem",
+    "whole_month",
+    "text_kept",
+)
 
 
 @click.command("outbox")
+@click.argument("ids", nargs=-1, type=click.IntRange(1, 2**62))
 @click.option("--waiting", is_flag=True, help="Only the messages that have not left.")
 @click.option(
     "--month", type=Converted("yyyy-mm", parse_month), help="Only those about this month."
 )
 @format_option()
 @with_settings()
-def command(settings: Settings, waiting: bool, month: int | None, format: str) -> None:
-    """List the messages that were sent, and those that wait."""
-    with existing_database(settings) as engine, engine.connect() as conn:
-        rows = (
-            row._asdict()
-            | {"month": month_text(row.month), "problem": row.problem or None}
-            | {"queued_at": time_text(row.queued_at), "sent_at": time_text(row.sent_at)}
-            for row in outbox.listed(conn, waiting_only=waiting, month=month)
-        )
-        tables.write(rows, _COLUMNS, format, sys.stdout)
+def command(
+    settings: Settings, ids: Sequence[int], waiting: bool, month: int | None, format: str
+) -> None:
+    """List the messages that were sent, and those that wait.
+
+    With IDS, their text is printed, unsigned.
+    """
+    with existing_database(settings, looking=True) as engine, engine.connect() as conn:
+        for number in ids:
+            click.echo(_text(conn, number), nl=False)
+        if not ids:
+            rows = map(_row, outbox.listed(conn, waiting_only=waiting, month=month))
+            tables.write(rows, _COLUMNS, format, sys.stdout)
+
+
+def _row(entry: outbox.Entry) -> dict[str, Any]:
+    label = label_in(entry.label)
+    return entry._asdict() | {
+        "month": month_text(entry.month),
+        "problem": entry.problem or None,
+        "queued_at": time_text(entry.queued_at),
+        "sent_at": time_text(entry.sent_at),
+        "whole_month": bool(label and label.is_statement),
+        "text_kept": bool(entry.has_text),
+    }
+
+
+def _text(conn: Connection, number: int) -> bytes:
+    if not outbox.get(conn, number):
+        raise ConfigError(f"there is no message {number}; `apel outbox` lists them")
+    if (text := outbox.text_of(conn, number)) is None:
+        raise ConfigError(f"the text of message {number} is not kept; see `keep_days` under [send]")
+    return text

@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 import click
 
 from apel.centre.consumer import Counts, consume
-from apel.cli.exits import NEEDS_ATTENTION, leave, say
+from apel.cli.exits import NEEDS_ATTENTION, UNFINISHED, leave, say
 from apel.cli.options import format_option, with_settings
 from apel.model.endpoint import Endpoint
 from apel.model.errors import ConfigError
@@ -43,13 +43,16 @@ def command(
         settings, replace(endpoint, allow_unsigned=True) if allow_unsigned else endpoint, drain
     )
     if format == "json":
-        click.echo(json.dumps(asdict(counts)))
+        click.echo(
+            json.dumps({key: value for key, value in asdict(counts).items() if key != "unasked"})
+        )
     elif sys.stdout.isatty():
         click.echo(
             f"took {counted(counts.messages, 'message')} with {counted(counts.records, 'record')}; "
-            f"refused {counts.refused:,}"
+            f"refused {counts.refused:,}; dropped {counted(counts.dropped, 'record')}"
         )
-    leave([NEEDS_ATTENTION] if drain and counts.refused else [])
+    statuses = [NEEDS_ATTENTION if counts.refused else 0, UNFINISHED if counts.unasked else 0]
+    leave(statuses if drain else [])
 
 
 def receive(settings: Settings, endpoint: Endpoint, drain: bool) -> Counts:

@@ -2,36 +2,52 @@
 
 import shutil
 import sys
+from functools import partial
 from tempfile import TemporaryFile
 
 import click
 from sqlalchemy import Engine
 
 from apel.centre.kinds import pass_on
+from apel.cli.doubts import warn_of_doubts
 from apel.cli.exits import NEEDS_ATTENTION, leave, say, status_of
-from apel.cli.options import DAYS, database, existing_database, period, with_settings
+from apel.cli.history import recorded
+from apel.cli.options import DAYS, Converted, database, existing_database, period, with_settings
+from apel.db.connect import transact
 from apel.model.endpoint import Endpoint
 from apel.model.errors import ConfigError
 from apel.model.text import counted
-from apel.model.times import month_text
 from apel.settings.links import redirected
 from apel.settings.model import Settings
 from apel.totals.apply import UNAPPLIED, proposed, settle
+from apel.transport.label import SENDER
 from apel.transport.signing import expiry_warning
-from apel.unloader.fill import Filled
+from apel.unloader import batches, held
+from apel.unloader.notes import Filled
 from apel.unloader.send import Sent, preview, send
 
 _MOST_SHOWN = 20
 
 
+def _sender(text: str) -> str:
+    if not SENDER.fullmatch(text := text.strip().lower()):
+        raise ValueError("give the 12 characters that the centre's `apel sync` shows as `sender`")
+    return text
+
+
 @click.command("send")
-@click.option("--month", type=DAYS, metavar="YYYY-MM", help="Send this month again, whole.")
+@click.option("--month", type=DAYS, help="Send this month again, whole.")
 @click.option("--since", type=DAYS, help="Send again from this month or day.")
 @click.option("--until", type=DAYS, help="Send again up to this month or day.")
 @click.option(
     "--all", "everything", is_flag=True, help="Send everything again, as to a new centre."
 )
 @click.option("--to", metavar="ADDRESS", help="In place of `to` under [send].")
+@click.option(
+    "--sender",
+    type=Converted("id", _sender),
+    help="Take over the id of a database that this one replaces.",
+)
 @click.option("--dry-run", is_flag=True, help="Print the messages, and change nothing.")
 @with_settings("send")
 def command(
@@ -41,11 +57,13 @@ def command(
     until: range | None,
     everything: bool,
     to: str | None,
+    sender: str | None,
     dry_run: bool,
 ) -> None:
     """Summarise, and deliver what has changed.
 
     Messages wait in the database until the far side has them, so a failed run loses nothing.
+    A month that is sent again replaces all that this database gave the centre for it.
     """
     if sum(map(bool, (month, since or until, everything))) > 1:
         raise ConfigError("give one of --month, --since with --until, and --all")
@@ -57,10 +75,15 @@ def command(
         leave(_show(settings, again))
     if not endpoint:
         raise ConfigError("there is nowhere to send: set `to` under [send], or give --to")
-    with database(settings) as engine:
+    with database(settings) as engine, recorded(engine, "send") as run:
         settle(engine, settings)
+        if sender:
+            transact(engine, partial(batches.set_sender, name=sender))
         warn_of_unapplied(engine, settings)
         sent, statuses = deliver(engine, settings, endpoint, again, notes=True)
+        run.note_sending(sent, statuses)
+        if sent.messages:
+            warn_of_doubts(engine, settings, verbose=sys.stdout.isatty())
     if sys.stdout.isatty():
         click.echo(summary(sent))
     leave(statuses)
@@ -72,15 +95,16 @@ def _show(settings: Settings, again: range | None) -> list[int]:
         filled = preview(engine, settings, again, shown.write, pass_on)
         shown.seek(0)
         shutil.copyfileobj(shown, sys.stdout.buffer)
-    return _held(filled, notes=True)
+    _tell(filled, notes=True)
+    return [NEEDS_ATTENTION] if filled.held else []
 
 
 def deliver(
     engine: Engine, settings: Settings, endpoint: Endpoint, again: range | None, *, notes: bool
 ) -> tuple[Sent, list[int]]:
     """Send, say what needs attention, and return the exit statuses that it calls for."""
-    sent = send(engine, settings.publishing, endpoint, again, pass_on)
-    statuses = _held(sent.filled, notes=notes)
+    sent = send(engine, settings.publishing, endpoint, again, pass_on, partial(_tell, notes=notes))
+    statuses = [NEEDS_ATTENTION] if sent.filled.held else []
     if sent.problem:
         say(str(sent.problem))
         statuses.append(status_of(sent.problem))
@@ -89,14 +113,13 @@ def deliver(
     return sent, statuses
 
 
-def _held(filled: Filled, *, notes: bool) -> list[int]:
+def _tell(filled: Filled, *, notes: bool) -> None:
     for note in filled.notes if notes else ():
         say(note)
-    for (month, reason), jobs in sorted(filled.held.items())[:_MOST_SHOWN]:
-        say(f"held back {counted(jobs, 'job')} of {month_text(month)}: {reason}")
-    if len(filled.held) > _MOST_SHOWN:
-        say(f"and {len(filled.held) - _MOST_SHOWN:,} more like these")
-    return [NEEDS_ATTENTION] if filled.held else []
+    for warning in filled.warnings:
+        say(f"warning: {warning}")
+    for text in held.described(filled.held, _MOST_SHOWN):
+        say(text)
 
 
 def warn_of_unapplied(engine: Engine, settings: Settings) -> None:

@@ -1,19 +1,91 @@
 """What has reached a centre."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Table, func, insert, or_, select
+from sqlalchemy import Connection, Row, Table, case, delete, func, insert, or_, select, update
 
 from apel.db import bulk
-from apel.db.schema import messages, received_summaries, received_syncs, refused
+from apel.db.schema import (
+    dropped,
+    events,
+    heard,
+    identities,
+    messages,
+    monthly_totals,
+    owners,
+    rates,
+    received_summaries,
+    received_syncs,
+    refused,
+    streams,
+)
+from apel.db.sums import summed
+from apel.model.times import DAY_S
 
 
-def add_message(conn: Connection, digest: str | None, **values: Any) -> int | None:
-    """None if one with this digest has been loaded."""
-    if digest and bulk.ids_of(conn, messages, [digest]):
-        return None
-    added: Any = conn.execute(insert(messages), values | {"digest": digest}).inserted_primary_key
+class Count(NamedTuple):
+    """A site's count of a month's jobs, with the message that it came in."""
+
+    site: str
+    submit_host: str
+    month: int
+    jobs: int
+    revision: int
+    message_id: int | None
+    stream_id: int | None
+    label: str | None
+
+
+class Given(NamedTuple):
+    """Who gave a stored row. Signer and sender are None where that is not known."""
+
+    id: int
+    submit_host: str
+    signer: str | None
+    sender: str | None
+
+
+class Usage(NamedTuple):
+    """Monthly totals, by what a checksum tells apart."""
+
+    cluster_id: int
+    site: str
+    month: int
+    submit_host: str
+    vo: str
+    score: float | None
+    cores: int
+    jobs: float
+    wall_ms: float
+    cpu_ms: float | None
+    normalised_wall_s: float | None
+
+
+class Heard(NamedTuple):
+    cluster_id: int
+    kind: str
+    heard_at: int
+
+
+class Drop(NamedTuple):
+    """Records of a site's month that were received and do not count."""
+
+    cluster_id: int
+    month: int
+    reason: str
+    records: int
+    last_at: int
+    doubted_at: int | None  # when that last may have cost usage
+
+
+def has_message(conn: Connection, digest: str | None) -> bool:
+    return bool(digest and bulk.ids_of(conn, messages, [digest]))
+
+
+def add_message(conn: Connection, **values: Any) -> int:
+    added: Any = conn.execute(insert(messages), values).inserted_primary_key
     return int(added[0])
 
 
@@ -24,6 +96,58 @@ def message(conn: Connection, message_id: int) -> Row[Any]:
 def revisions(conn: Connection, message_ids: Iterable[int]) -> dict[int, int]:
     wanted = bulk.among(conn, messages.c.id, set(message_ids))
     return dict(conn.execute(select(messages.c.id, messages.c.revision).where(wanted)).all())
+
+
+def note_heard(conn: Connection, cluster_id: int, kind: str, now: int, revision: int) -> None:
+    statement, old = bulk.upsert(conn, heard), heard.c.revision
+    latest = {"heard_at": now, "revision": case((old < revision, revision), else_=old)}
+    row = {"cluster_id": cluster_id, "kind": kind, "heard_at": now, "revision": revision}
+    conn.execute(statement.on_conflict_do_update(heard.primary_key, set_=latest), row)
+
+
+def last_heard(conn: Connection) -> list[Heard]:
+    query = select(*heard.c[Heard._fields]).order_by(heard.c.cluster_id, heard.c.kind)
+    return list(map(Heard._make, conn.execute(query)))
+
+
+def highest_revision(conn: Connection, cluster_ids: Iterable[int]) -> int:
+    """Of all that has been loaded about these sites."""
+    wanted = bulk.among(conn, heard.c.cluster_id, cluster_ids)
+    return conn.scalar(select(func.max(heard.c.revision)).where(wanted)) or 0
+
+
+def last_refusal_ms(conn: Connection) -> int:
+    return conn.scalar(select(func.max(refused.c.arrived_ms))) or 0
+
+
+def note_dropped(
+    conn: Connection, cluster_id: int, counts: Counter[tuple[int, str]], now: int, doubt: bool
+) -> None:
+    """The counts are by month and reason."""
+    if not counts:
+        return
+    statement = bulk.upsert(conn, dropped)
+    common = {"last_at": now} | ({"doubted_at": now} if doubt else {})
+    added = common | {"records": dropped.c.records + statement.excluded.records}
+    for (month, reason), records in counts.items():
+        row = common | {
+            "cluster_id": cluster_id,
+            "month": month,
+            "reason": reason,
+            "records": records,
+        }
+        conn.execute(statement.on_conflict_do_update(dropped.primary_key, set_=added), row)
+
+
+def clear_doubt(conn: Connection, cluster_id: int, month: int, reason: str) -> None:
+    row = dropped.c
+    wanted = row.cluster_id == cluster_id, row.month == month, row.reason == reason
+    conn.execute(update(dropped).where(*wanted).values(doubted_at=None))
+
+
+def drops(conn: Connection) -> list[Drop]:
+    query = select(*dropped.c[Drop._fields]).order_by(*dropped.primary_key)
+    return list(map(Drop._make, conn.execute(query)))
 
 
 def keep_newest(conn: Connection, table: Table, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -42,6 +166,38 @@ def keep_newest(conn: Connection, table: Table, rows: list[dict[str, Any]]) -> l
     return [row for key, row in by_digest.items() if row["revision"] < stored.get(key, 0)]
 
 
+def given_before(
+    conn: Connection, table: Table, cluster_id: int, month: int, revision: int
+) -> list[Given]:
+    """A month's summaries or counts that are older than a revision."""
+    query = (
+        select(table.c.id, table.c.submit_host, messages.c.signer, streams.c.sender)
+        .outerjoin(messages, messages.c.id == table.c.message_id)
+        .outerjoin(streams, streams.c.id == messages.c.stream_id)
+        .where(table.c.cluster_id == cluster_id, table.c.month == month)
+        .where(table.c.revision < revision)
+    )
+    return list(map(Given._make, conn.execute(query)))
+
+
+def remove(conn: Connection, table: Table, ids: Iterable[int]) -> None:
+    conn.execute(delete(table).where(bulk.among(conn, table.c.id, ids)))
+
+
+def jobs_given_before(conn: Connection, cluster_id: int, day: int, revision: int) -> list[Row[Any]]:
+    """A day's older jobs: `ended`, `job`, their identity's `attributes`, `signer` and `sender`."""
+    query = (
+        select(*events.c["ended", "job"], identities.c.attributes)
+        .add_columns(messages.c.signer, streams.c.sender)
+        .join_from(events, messages, messages.c.id == events.c.log_id)
+        .join(identities, identities.c.id == events.c.identity_id)
+        .outerjoin(streams, streams.c.id == messages.c.stream_id)
+        .where(events.c.cluster_id == cluster_id, messages.c.revision < revision)
+        .where(events.c.ended >= day * DAY_S, events.c.ended < (day + 1) * DAY_S)
+    )
+    return list(conn.execute(query))
+
+
 def summaries_in_use(conn: Connection, cluster_id: int, month: int) -> Sequence[Row[Any]]:
     """One that is all zeros has been cancelled."""
     columns = received_summaries.c
@@ -56,13 +212,36 @@ def has_summaries(conn: Connection) -> bool:
     return conn.scalar(select(received_summaries.c.id).limit(1)) is not None
 
 
-def syncs(conn: Connection) -> Sequence[Row[Any]]:
-    return conn.execute(select(received_syncs)).all()
+def counts(conn: Connection, first_month: int, last_month: int) -> list[Count]:
+    table = received_syncs
+    query = (
+        select(*table.c[Count._fields[:-2]], messages.c.stream_id, messages.c.label)
+        .outerjoin(messages, messages.c.id == table.c.message_id)
+        .where(table.c.month.between(first_month, last_month))
+    )
+    return list(map(Count._make, conn.execute(query)))
+
+
+def usage(conn: Connection, first_month: int, last_month: int) -> list[Usage]:
+    totals = monthly_totals.c
+    key = (
+        totals.cluster_id, owners.c.site, totals.month, owners.c.submit_host, owners.c.vo,
+        rates.c.score, totals.cores,
+    )  # fmt: skip
+    query = (
+        select(*key, *(summed(totals[name]) for name in Usage._fields[len(key) :]))
+        .join_from(monthly_totals, owners, owners.c.id == totals.owner_id)
+        .join(rates, rates.c.id == totals.rate_id)
+        .where(totals.month.between(first_month, last_month))
+        .group_by(*key)
+    )
+    return list(map(Usage._make, conn.execute(query)))
 
 
 def refusals(
     conn: Connection, ids: Sequence[int] = (), *, bodies: bool = False
 ) -> Iterator[Row[Any]]:
+    """The messages kept aside, with their sizes as `bytes`."""
     columns = [column for column in refused.c if bodies or column.name != "body"]
     query: Any = select(*columns, func.length(refused.c.body).label("bytes")).order_by(refused.c.id)
     yield from conn.execute(query.where(bulk.among(conn, refused.c.id, ids)) if ids else query)

@@ -32,6 +32,17 @@ _UNSAFE = re.compile(r"[^ -~]+|%%+|\A +| \Z|(?<=pkcs7)-(?=mime)")
 _THOUSANDTH = Decimal("0.001")
 
 
+class Verbatim(str):
+    """Text that a centre already has, unescaped, as part of a key."""
+
+    __slots__ = ()
+
+    def is_harmless(self, field: str) -> bool:
+        """Whether its letters outside ASCII are all that `safe` would change."""
+        plain = self.encode("ascii", "replace").decode()
+        return self.isprintable() and safe(field, plain) == plain
+
+
 @lru_cache(maxsize=8192)
 def safe(field: str, text: str) -> str:
     """Return the text of a record's field as it is sent. A changed one ends in a digest."""

@@ -20,7 +20,7 @@ def format_record(kind: Kind, keys: tuple[str, ...], values: Values) -> bytes:
         if key in kind.labelled:
             value = f"{{{values['benchmark']}: {value}}}"
         lines.append(f"{key}: {None if value == '' else value}\n")
-    return "".join(lines).encode("ascii") + b"%%\n"
+    return "".join(lines).encode() + b"%%\n"
 
 
 def parse(kind: Kind, text: str) -> Iterator[Values]:

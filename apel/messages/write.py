@@ -7,7 +7,7 @@ from apel.messages import text
 from apel.messages.kinds import Kind
 from apel.messages.records import Record
 from apel.messages.rules import check
-from apel.messages.safe import NULLS, WIDTHS, rounded, safe
+from apel.messages.safe import NULLS, WIDTHS, Verbatim, rounded, safe
 from apel.messages.values import Values
 from apel.model.benchmarks import BY_LOWER_NAME
 from apel.model.fqan import membership
@@ -52,7 +52,8 @@ def _syntax(kind: Kind, description: bool) -> tuple[bytes, Callable[[Values], by
 def _as_sent(record: Record) -> Values:
     values = record._asdict()
     for field in values.keys() & WIDTHS.keys():
-        sent = safe(field, values[field])
+        given = values[field]
+        sent = given if type(given) is Verbatim and given.is_harmless(field) else safe(field, given)
         values[field] = "" if sent.lower() in NULLS else sent
     if "month" in values:
         values["year"], values["month"] = divmod(values["month"], 100)

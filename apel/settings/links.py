@@ -33,6 +33,7 @@ class Publishing:
     first_month: int = 0
     covered_only: bool = False  # hold back each cluster's first month, which logs cover in part
     forward_received: bool = False
+    keep_days: int = 90  # for which the text of a sent message is kept
 
 
 def endpoint(section: Section, key: str, secrets: bool) -> Endpoint:
@@ -90,8 +91,8 @@ def publishing(section: Section) -> Publishing:
     return Publishing(
         messages=section.choice("messages", kinds, "normalised-v0.4"),
         sync=section.flag("sync", True),
-        include_vos=tuple(vo.lower() for vo in section.words("include_vos")),
-        exclude_vos=tuple(vo.lower() for vo in section.words("exclude_vos")),
+        include_vos=section.vos("include_vos"),
+        exclude_vos=section.vos("exclude_vos", excluding=True),
         local_jobs=section.flag("local_jobs", True),
         withhold_dns=section.flag("withhold_dns", False),
         records_per_message=section.count("records_per_message", 1000, 5000),
@@ -99,4 +100,5 @@ def publishing(section: Section) -> Publishing:
         first_month=0 if covered_only else section.value("first_month", parse_month, 0),
         covered_only=covered_only,
         forward_received=section.flag("forward_received", False),
+        keep_days=section.count("keep_days", 90, 3650),
     )

@@ -10,9 +10,10 @@ from pathlib import Path
 from apel.transport import folders
 from apel.transport.base import Parcel
 from apel.transport.folder_receiver import FolderReceiver, read_bounded
+from apel.transport.label import label_in
 
 # Files with these names were whole before they had a name.
-_WHOLE = re.compile(r"\d{16}-[0-9a-f]{8}\.msg|[0-9a-f]{14}")
+_WHOLE = re.compile(r"(?P<stamp>\d{16})-[0-9a-f]{8}(\..+)?\.msg|[0-9a-f]{14}", re.ASCII)
 _SETTLE_S = 0.25
 
 
@@ -27,7 +28,7 @@ class PlainSender:
     def send(self, parcel: Parcel) -> None:
         # SSM goes by modification time, which the kernel would set too coarsely.
         self._stamp_us = folders.next_stamp_us(self._stamp_us)
-        name = f"{self._stamp_us:016d}-{secrets.token_hex(4)}.msg"
+        name = f"{self._stamp_us:016d}-{secrets.token_hex(4)}{label_in(parcel.name) or ''}.msg"
         with folders.explained(self._folder):
             folders.publish(self._folder / name, parcel.body, self._stamp_us)
 
@@ -95,5 +96,12 @@ def _plain_files(folder: Path) -> list[tuple[int, Path]]:
             passing = file.name.startswith(".") or file.name.endswith((".tmp", "~"))
             if not passing and file.is_file(follow_symlinks=False):
                 with suppress(FileNotFoundError):
-                    files.append((file.stat().st_mtime_ns // 1000, folder / file.name))
+                    files.append((_stamp_us(file), folder / file.name))
     return files
+
+
+def _stamp_us(file: os.DirEntry[str]) -> int:
+    """Copying changes a file's time, so that counts only if its name holds none."""
+    if not (whole := _WHOLE.fullmatch(file.name)):
+        return file.stat().st_mtime_ns // 1000
+    return int(whole["stamp"]) if whole["stamp"] else folders.dirq_stamp_us(Path(file.name))

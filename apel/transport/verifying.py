@@ -1,7 +1,6 @@
 """Decide whether a parcel may enter the centre, and who sent it."""
 
 import quopri
-import time
 from email.message import Message
 from email.parser import BytesHeaderParser
 from typing import NamedTuple
@@ -10,23 +9,28 @@ from apel.model.endpoint import Endpoint
 from apel.model.errors import BadMessage, ConfigError, Unavailable
 from apel.transport import openssl
 from apel.transport.base import MAX_PARCEL_BYTES, REVISION_HEADER, Parcel, parse_revision
+from apel.transport.label import LABEL_HEADER, Label, label_in
 from apel.transport.trust import Signers
 
-# A revision ahead of the clock would shut out every honest message until its time came.
-_MAX_AHEAD_S = 86400
+_LAST_REVISION = 253402300799_000  # the end of the year 9999
 _HEADER_BYTES = 8192
 _PKCS7 = ("application/pkcs7-mime", "application/x-pkcs7-mime")
 
 
 class Opened(NamedTuple):
+    """A message that may enter, with what is known of its sender."""
+
     body: bytes
     signer: str  # "" if nobody vouches for the message
     revision: int | None
     sites: frozenset[str] | None  # those that the signer may report for, folded; None for any
     wrapping: bytes = b""  # the signed form, if messages that differ only there share a revision
+    label: Label | None = None
 
 
 class Verifier:
+    """Opens parcels as [receive] says. Bad settings raise ConfigError here."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         _check_settings(endpoint)
         self._endpoint = endpoint
@@ -41,7 +45,8 @@ class Verifier:
         if len(parcel.body) > MAX_PARCEL_BYTES:
             raise BadMessage(f"the message is over the limit of {MAX_PARCEL_BYTES >> 20} MiB")
         if parcel.signer:
-            return Opened(parcel.body, parcel.signer, None, self._sites(parcel.signer))
+            sites = self._sites(parcel.signer)
+            return Opened(body=parcel.body, signer=parcel.signer, revision=None, sites=sites)
         body = parcel.body
         if _form(body) == "encrypted":
             if not self._opener:
@@ -50,11 +55,17 @@ class Verifier:
         if _form(body) == "signed":
             opened = self._verify(body)
         elif self._endpoint.allow_unsigned:
-            opened = Opened(body, "", parcel.revision, None)
+            opened = Opened(
+                body=body,
+                signer="",
+                revision=parcel.revision,
+                sites=None,
+                label=label_in(parcel.name),
+            )
         else:
             raise BadMessage("the message is not signed, and allow_unsigned is off")
-        if (opened.revision or 0) > (time.time() + _MAX_AHEAD_S) * 1000:
-            raise BadMessage("the revision is over a day in the future; check the sender's clock")
+        if (opened.revision or 0) > _LAST_REVISION:
+            raise BadMessage("the revision is impossibly far in the future")
         return opened
 
     def _verify(self, signed: bytes) -> Opened:
@@ -73,13 +84,15 @@ class Verifier:
             body = quopri.decodestring(body)
         elif encoding not in ("7bit", "8bit", "binary"):
             raise BadMessage(f"the signed part is in the encoding {encoding[:40]!r}; send text")
+        label = label_in(str(headers.get(LABEL_HEADER, "")))
+        opened = Opened(body=body, signer=signer, revision=None, sites=sites, label=label)
         if REVISION_HEADER not in headers:
             # ssmsend signs a backlog in one second, which may change a figure and restore it.
             signed_at_ms = openssl.signing_time_ms(signed, endpoint.timeout)
-            return Opened(body, signer, signed_at_ms, sites, signed)
+            return opened._replace(revision=signed_at_ms, wrapping=signed)
         if (revision := parse_revision(str(headers[REVISION_HEADER]))) is None:
             raise BadMessage("the revision is not a number of up to 18 digits")
-        return Opened(body, signer, revision, sites)
+        return opened._replace(revision=revision)
 
     def _sites(self, signer: str) -> frozenset[str] | None:
         if not self._signers:

@@ -1,11 +1,17 @@
 """Decide which usage is published, which is left out, and which is held back."""
 
-from typing import Any
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any, NamedTuple
 
+from sqlalchemy import Connection
+
+from apel.db import outbox
 from apel.settings.links import Publishing
 
 
 def is_wanted(row: Any, options: Publishing) -> bool:
+    """Whether the rules and the filters of [send] let a row of usage through."""
     vo = (row.vo or "None").lower()
     return (
         row.publish
@@ -16,6 +22,7 @@ def is_wanted(row: Any, options: Publishing) -> bool:
 
 
 def why_held(row: Any) -> str | None:
+    """What stops wanted usage from being published, and how to mend that."""
     if not row.site:
         return f"the cluster {row.cluster} has no site; set `name` under [site]"
     if row.score is None and getattr(row, "normalised_wall_s", None) is None:
@@ -24,3 +31,27 @@ def why_held(row: Any) -> str | None:
             "Add a [benchmark:NAME] section, then run `apel policy apply`"
         )
     return None
+
+
+class IdleFilter(NamedTuple):
+    """A VO in a filter that no job has."""
+
+    text: str
+    likely_a_slip: bool  # or else the VO may just not have run anything yet
+
+
+def idle_filters(conn: Connection, options: Publishing) -> Iterator[IdleFilter]:
+    if not (options.include_vos or options.exclude_vos):
+        return
+    known = {(vo or "None").lower(): vo or "None" for vo in outbox.known_vos(conn)}
+    for key, listed in ("include_vos", options.include_vos), ("exclude_vos", options.exclude_vos):
+        others = sorted(known.keys() - set(listed))
+        for vo in listed if known else ():
+            if vo not in known:
+                nearest = [known[each] for each in get_close_matches(vo, others, 1, 0)]
+                hint = f"; the nearest VO is {nearest[0]}" if nearest else ""
+                yield IdleFilter(
+                    text=f"{vo} in `{key}` matches no job{hint}",
+                    likely_a_slip=bool(get_close_matches(vo, others, 1, 0.75))
+                    or (key == "include_vos" and known.keys().isdisjoint(listed)),
+                )

@@ -2,11 +2,10 @@
 
 import json
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -14,39 +13,22 @@ from apel.db import audit, clusters, outbox, state, totals
 from apel.db.queries import LAST_DAY
 from apel.messages.kinds import KINDS
 from apel.model.errors import ConfigError
-from apel.model.times import add_months, days_of, first_day, month_of, month_text
+from apel.model.times import DAY_S, add_months, days_of, first_day, month_of, month_text, time_text
 from apel.settings.links import Publishing
 from apel.totals.merge import only_summarised, origin
 from apel.totals.summariser import summarise
-from apel.unloader import jobs, parts, summaries
-from apel.unloader.choice import is_wanted, why_held
+from apel.transport.label import Label
+from apel.unloader import batches, held, jobs, parts, recount, summaries
+from apel.unloader.choice import idle_filters, is_wanted, why_held
+from apel.unloader.notes import Filled, Note
 from apel.unloader.writer import Outgoing, Writer
 
 _ASKED = "months asked for"
+_IDLE = "filters that match nothing"
 _ONLY_SUMMARIES = "sent only summaries, which cannot go on as single jobs; see `messages`"
 
 # Gives the messages of the kinds of record that are not made from the totals.
 PassOn = Callable[[Connection, Publishing, range | None], Iterable[Outgoing]]
-
-
-class Note(str):
-    """Something to know about a send, which is no fault."""
-
-    fact: str
-    advice: str  # in terms of `apel` commands
-    partial_month: bool  # it is about a month that logs may cover only in part
-
-    def __new__(cls, fact: str, advice: str = "", *, partial_month: bool = False) -> "Note":
-        note = super().__new__(cls, f"{fact}; {advice}" if advice else fact)
-        note.fact, note.advice, note.partial_month = fact, advice, partial_month
-        return note
-
-
-class Filled(NamedTuple):
-    """What filling the outbox has to tell."""
-
-    held: Counter[tuple[int, str]]  # jobs, by month and reason
-    notes: list[Note]
 
 
 def partly_covered(conn: Connection, options: Publishing) -> dict[int, int]:
@@ -72,14 +54,15 @@ def partly_covered_text(cluster: str, month: int) -> Note:
 
 def _state(conn: Connection, options: Publishing) -> Any:
     """If this changes, any month may have to."""
-    return json.loads(
-        json.dumps({"options": asdict(options), "partial": partly_covered(conn, options)})
-    )
+    chosen = {name: value for name, value in asdict(options).items() if name != "keep_days"}
+    return json.loads(json.dumps({"options": chosen, "partial": partly_covered(conn, options)}))
 
 
 def is_needed(conn: Connection, options: Publishing) -> bool:
+    """Whether `fill` would find anything to do."""
     changed = state.get(conn, state.PUBLISHING) != _state(conn, options)
-    return changed or totals.any_dirty_days(conn) or bool(outbox.unsent(conn))
+    news = changed or totals.any_dirty_days(conn) or bool(outbox.unsent(conn))
+    return news or recount.is_due(conn, int(time.time()))
 
 
 def fill(
@@ -88,35 +71,125 @@ def fill(
     """`again` are days to send even if the centre has them; summaries go for their whole months."""
     summarise(conn)
     floor = max(options.first_month, state.get(conn, state.FORGOTTEN_BEFORE, 0))
-    sealed_before = state.get(conn, state.SEALED_BEFORE, 0)
-    passed_on = 0
-    for each in pass_on(conn, options, again) if pass_on and options.forward_received else ():
-        passed_on = outbox.add(conn, *each, time.time_ns() // 10**6)
+    writer = Writer(conn, options)
+    filled = Filled(held=writer.held)
+    _check_filters(conn, options, filled)
+    _resume_revisions(writer, filled)
+    if recount.is_due(conn, writer.now):
+        today = min(writer.now, outbox.newest_end(conn) or writer.now)
+        outbox.expire(conn, today - options.keep_days * DAY_S)
+    recounted = recount.take_months(conn, options, writer.now)
+    for message in pass_on(conn, options, again) if pass_on and options.forward_received else ():
+        writer.add(message)
     asked = _asked(conn, again, floor) if again else set()
-    if again and not (asked or passed_on):
+    if again and not (asked or writer.queued):
         raise ConfigError("there is no usage in that time; `apel report` shows the months")
     known = clusters.by_id(conn) if options.forward_received else clusters.local(conn)
     days = asked | _changed_days(conn, options, list(known))
-    writer, notes, partial = Writer(conn, options), [], partly_covered(conn, options)
-    for month, its_days in groupby(sorted(days), month_of):
-        if month < floor:
-            continue
+    by_month = {month: list(own) for month, own in groupby(sorted(days), month_of)}
+    partial = partly_covered(conn, options)
+    for month in sorted(each for each in by_month.keys() | recounted if each >= floor):
         incomplete = {cluster for cluster, first in partial.items() if first == month}
-        notes += [partly_covered_text(known[cluster].name, month) for cluster in incomplete]
-        own = {day: day in asked for day in its_days}
-        _refuse_other_family(conn, month, _by_jobs(options))
-        writer.last_id = None
-        if _by_jobs(options) and month >= sealed_before:
-            _queue_jobs(writer, own, sorted(known.keys() - incomplete))
-        elif _by_jobs(options) and any(own.values()):
-            notes.append(
-                Note(f"{month_text(month)} is sealed, and has no single jobs left to send")
-            )
-        _queue_totals(writer, month, set(known), incomplete, any(own.values()))
+        own = {day: day in asked for day in by_month.get(month, ())}
+        writer.queued.clear()
+        count, counts = None, summaries.Records()
+        if own:
+            filled.notes += [partly_covered_text(known[each].name, month) for each in incomplete]
+            count, counts = _queue_usage(writer, filled, month, own, set(known), incomplete)
+        whole = False
+        if again and count is not None and any(own.values()) and not incomplete:
+            whole = _is_whole(writer, filled, month, again, count)
+        if writer.queued or counts or whole or month in recounted:
+            batch = batches.next_batch(conn, month, time.time_ns() // 10**6, statement=whole)
+            if again and whole and _by_jobs(options) and month_of(again[0]) != month_of(again[-1]):
+                batch = batch._replace(first_day=_first_day_covered(conn, month))
+            _close(writer, batch, counts, count)
     # What is held back is tried, and named, again by the next run, while it can be mended.
+    sealed_before = state.get(conn, state.SEALED_BEFORE, 0)
     held_months = {month for month, _ in writer.held if month >= sealed_before}
     outbox.set_unsent(conn, (day for day in days if month_of(day) in held_months))
-    return Filled(writer.held, notes)
+    held.store(conn, writer.held)
+    return filled
+
+
+def _check_filters(conn: Connection, options: Publishing, filled: Filled) -> None:
+    """Cron hears of each VO that matches nothing once, before the first send that it bears on."""
+    idle, told = [each.text for each in idle_filters(conn, options)], state.get(conn, _IDLE, [])
+    filled.warnings += [text for text in idle if text not in told]
+    filled.notes += [Note(text) for text in idle if text in told]
+    if idle != told:
+        state.put(conn, _IDLE, idle)
+
+
+def _resume_revisions(writer: Writer, filled: Filled) -> None:
+    """Revisions go on from the last, unless that was far ahead, which a 3.0 centre refuses."""
+    conn, limit_s = writer.conn, writer.now + DAY_S
+    writer.revision = outbox.last_revision(conn)
+    if writer.revision >= limit_s * 1000 and outbox.newest_end(conn) < limit_s:
+        filled.warnings.append(
+            f"messages were queued at {time_text(writer.revision // 1000)}, which is ahead of this "
+            "clock; if the clock is right, and the centre runs apel 3.0, run `apel send --all`"
+        )
+        writer.revision = outbox.last_revision(conn, below=limit_s * 1000)
+
+
+def _queue_usage(
+    writer: Writer,
+    filled: Filled,
+    month: int,
+    days: dict[int, bool],
+    cluster_ids: set[int],
+    incomplete: set[int],
+) -> tuple[int, summaries.Records]:
+    """Each day comes with whether it was asked for. Return the month's jobs, and new counts."""
+    by_jobs, asked = _by_jobs(writer.options), any(days.values())
+    _refuse_other_family(writer.conn, month, by_jobs)
+    if by_jobs and month >= state.get(writer.conn, state.SEALED_BEFORE, 0):
+        _queue_jobs(writer, days, sorted(cluster_ids - incomplete))
+    elif by_jobs and asked:
+        filled.notes.append(
+            Note(f"{month_text(month)} is sealed, and has no single jobs left to send")
+        )
+    return _queue_totals(writer, month, cluster_ids, incomplete, asked)
+
+
+def _is_whole(writer: Writer, filled: Filled, month: int, again: range, jobs: int) -> bool:
+    """Whether a month that was asked for can stand in place of all that the centre has for it."""
+    conn, days = writer.conn, days_of(month)
+    lacking = any(each == month for each, _ in writer.held)
+    if _by_jobs(writer.options):
+        sealed = month < state.get(conn, state.SEALED_BEFORE, 0)
+        if sealed or days[0] not in again or days[-1] not in again:
+            return False
+        lacking |= jobs != sum(each.jobs for each in outbox.checksums_of_days(conn, month))
+    if lacking:
+        filled.notes.append(
+            Note(
+                f"some usage of {month_text(month)} cannot be sent, "
+                "so the centre keeps whatever else it has for that month"
+            )
+        )
+    return not lacking
+
+
+def _first_day_covered(conn: Connection, month: int) -> int:
+    """Where a cluster's logs begin in mid-month, the centre may rightly have earlier jobs."""
+    return max(
+        (day - first_day(month) + 1 for day in outbox.first_days(conn) if month_of(day) == month),
+        default=1,
+    )
+
+
+def _close(writer: Writer, batch: Label, counts: summaries.Records, jobs: int | None) -> None:
+    """A batch ends with the month's counts, and then each of its messages is labelled."""
+    if writer.options.sync:
+        batch = summaries.queue_counts(writer, batch, counts)
+    if batch.is_statement and not writer.queued:  # that there is nothing has to be said too
+        body = f"{KINDS['sync'].header}\n".encode()
+        writer.add(Outgoing(kind="sync", month=batch.month, body=body, records=0))
+    batches.label(writer.conn, writer.queued, batch)
+    if writer.queued and jobs is not None:
+        outbox.change(writer.conn, writer.queued[-1], month_jobs=jobs)
 
 
 def _by_jobs(options: Publishing) -> bool:
@@ -148,7 +221,8 @@ def _days_with_anything(conn: Connection, within: range) -> set[int]:
     firsts = {
         max(first_day(month), within[0]) for month in months if days_of(month)[-1] >= within[0]
     }
-    return totals.days(conn, within[0], within[-1]) | {day for day in firsts if day in within}
+    days = totals.days(conn, within[0], within[-1]) | set(outbox.digest_bytes_by_day(conn, within))
+    return days | {day for day in firsts if day in within}
 
 
 def _asked(conn: Connection, again: range, floor: int) -> set[int]:
@@ -173,7 +247,7 @@ def _queue_jobs(writer: Writer, days: dict[int, bool], cluster_ids: list[int]) -
 
 def _queue_totals(
     writer: Writer, month: int, cluster_ids: set[int], incomplete: set[int], asked: bool
-) -> None:
+) -> tuple[int, summaries.Records]:
     usage: list[Any] = []
     not_ours: list[Any] = []
     without_jobs = {
@@ -190,9 +264,7 @@ def _queue_totals(
             writer.held[month, reason] += int(row.jobs)
         else:
             (not_ours if row.cluster_id in incomplete else usage).append(row)
-    count = summaries.queue_month(writer, month, usage, not_ours, asked)
-    if writer.last_id:
-        outbox.change(writer.conn, writer.last_id, month_jobs=count)
+    return summaries.queue_month(writer, month, usage, not_ours, asked)
 
 
 def _refuse_other_family(conn: Connection, month: int, by_jobs: bool) -> None:

@@ -1,22 +1,25 @@
 """Queue a day's jobs, one record each, where they differ from those sent."""
 
-import hashlib
+import json
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
 from itertools import groupby, islice
 from operator import attrgetter
-from typing import Any
 
 from apel.db import clusters, outbox, queries, totals
+from apel.db.outbox import PublishedDay
 from apel.db.queries import Selection
+from apel.db.rows import RatedEvent
+from apel.messages.checksum import Checksum
 from apel.messages.kinds import KINDS
 from apel.messages.records import Job
 from apel.messages.rules import fitting_memory
 from apel.messages.safe import centre_key
-from apel.model.benchmarks import exact, whole
+from apel.model.benchmarks import exact
+from apel.model.digests import digest
 from apel.model.times import month_of
 from apel.totals.merge import origin
 from apel.totals.summaries import WITHHELD
+from apel.totals.usage import Usage
 from apel.unloader import parts
 from apel.unloader.choice import is_wanted, why_held
 from apel.unloader.writer import Writer
@@ -28,25 +31,34 @@ _PAGE = 5000
 def queue_day(
     writer: Writer, day: int, cluster_ids: Sequence[int], has_parts: bool, again: bool
 ) -> None:
+    """With `again`, those that have not changed go too."""
     kind, month = KINDS[writer.options.messages], month_of(day)
     before = outbox.jobs_published(writer.conn, day)
     blob = before.digests if before and not again else b""
     sent = {blob[at : at + DIGEST_BYTES] for at in range(0, len(blob), DIGEST_BYTES)}
     digests = bytearray()
+    usage: list[Checksum] = []
 
     def changed() -> Iterator[Job]:
         for job in _distinct(_jobs(writer, day, cluster_ids, has_parts)):
-            digest = hashlib.blake2b(ascii(tuple(job)).encode(), digest_size=DIGEST_BYTES).digest()
-            if digest in sent:
-                digests.extend(digest)
-            elif writer.accepts(kind, job, month, f"the job {job.job}", 1):
-                digests.extend(digest)
-                yield job
+            own = digest(ascii(tuple(job)).encode(), DIGEST_BYTES)
+            if own in sent or writer.accepts(kind, job, month, f"the job {job.job}", 1):
+                digests.extend(own)
+                usage.append(Checksum.of_record(job))
+                if len(usage) > _PAGE:
+                    usage[:] = [Checksum.total(usage)]
+                if own not in sent:
+                    yield job
 
     queued = writer.queue(kind, month, changed())
-    if queued or (before and digests != before.digests):
-        message_id = queued[-1][0] if queued else before and before.message_id
-        outbox.note_jobs_published(writer.conn, day, bytes(digests), message_id)
+    told = PublishedDay(
+        day=day,
+        digests=bytes(digests),
+        message_id=queued[-1][0] if queued else before.message_id if before else None,
+        checksum=json.dumps(Checksum.total(usage)),
+    )
+    if queued or (before and told != before):
+        outbox.note_jobs_published(writer.conn, told)
 
 
 def _jobs(writer: Writer, day: int, cluster_ids: Sequence[int], has_parts: bool) -> Iterator[Job]:
@@ -63,9 +75,8 @@ def _jobs(writer: Writer, day: int, cluster_ids: Sequence[int], has_parts: bool)
                 yield _record(row, own.get(parts.key(row), ()), writer.options.withhold_dns)
 
 
-def _record(row: Any, parts: Sequence[Any], withhold_dns: bool) -> Job:
-    wall = sum((each.wall_ms * exact(each.wall_factor) for each in (row, *parts)), Decimal())
-    cpu = sum((each.cpu_ms * exact(each.cpu_factor) for each in (row, *parts)), Decimal())
+def _record(row: RatedEvent, parts: Sequence[RatedEvent], withhold_dns: bool) -> Job:
+    usage = Usage([row, *parts])
     return Job(
         site=row.site,
         submit_host=row.submit_host,
@@ -81,13 +92,13 @@ def _record(row: Any, parts: Sequence[Any], withhold_dns: bool) -> Job:
         infrastructure=row.infrastructure,
         description=row.description,
         benchmark=row.benchmark,
-        score=exact(row.score),
+        score=None if row.score is None else exact(row.score),
         nodes=row.nodes if row.parallel else 0,
         cores=row.cores if row.parallel else 0,
         started=row.ended - row.elapsed,
         ended=row.ended,
-        wall_s=whole(wall / 1000),
-        cpu_s=whole(cpu / 1000),
+        wall_s=usage.whole("scaled_wall_s") or 0,
+        cpu_s=usage.whole("scaled_cpu_s") or 0,
         rss_kib=fitting_memory(row.rss_kib),
         vmem_kib=fitting_memory(row.vmem_kib),
     )

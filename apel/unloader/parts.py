@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from apel.db import events, queries
-from apel.db.events import Stored
+from apel.db.events import Key, Stored
 from apel.db.queries import Selection
 from apel.model.events import REQUEUED
 from apel.model.times import DAY_S
@@ -16,11 +16,10 @@ _CLOCK_SLACK_S = 60
 _MOST_REQUEUED_S = 90 * DAY_S  # an older run with the same id was another job
 _LOOKED_UP_AT_ONCE = 100
 
-Key = tuple[Any, ...]
-
 
 def key(event: Any) -> Key:
-    return tuple(event[:5])
+    """That of a stored event, or of a row that has its columns."""
+    return event.cluster_id, event.ended, event.job, event.part, event.elapsed
 
 
 def days_of_their_jobs(conn: Connection, day: int, cluster_ids: Sequence[int]) -> set[int]:
@@ -60,11 +59,10 @@ def _paired(conn: Connection, parts: Sequence[Stored]) -> Iterator[tuple[Stored,
 
 def _distance(part: Stored, job: Stored) -> tuple[bool, int] | None:
     """The least is the best: no clock has to be wrong, and then the nearest in time."""
-    started = job.ended - job.elapsed
     if part.part == REQUEUED:
-        gap_s, most_s = started - part.ended, _MOST_REQUEUED_S
+        gap_s, most_s = job.started - part.ended, _MOST_REQUEUED_S
     else:
-        gap_s, most_s = part.ended - part.elapsed - started, job.elapsed
+        gap_s, most_s = part.started - job.started, job.elapsed
     return (gap_s < 0, abs(gap_s)) if -_CLOCK_SLACK_S <= gap_s <= most_s else None
 
 

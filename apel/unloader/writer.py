@@ -1,7 +1,6 @@
 """Put records into the outbox as messages."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from apel.messages.records import Record
 from apel.messages.write import check, write
 from apel.model.errors import BadRecord
 from apel.settings.links import Publishing
+from apel.unloader.held import Held
 
 
 class Outgoing(NamedTuple):
@@ -32,8 +32,9 @@ class Writer:
     conn: Connection
     options: Publishing
     now: int = field(default_factory=lambda: int(time.time()))
-    last_id: int | None = None
-    held: Counter[tuple[int, str]] = field(default_factory=Counter)  # jobs, by month and reason
+    revision: int = 0  # of the last message
+    queued: list[int] = field(default_factory=list)  # the ids of the messages
+    held: Held = field(default_factory=Held)
 
     def accepts(self, kind: Kind, record: Record, month: int, what: str, jobs: int) -> bool:
         """A record that a centre would refuse would take its whole message with it."""
@@ -46,11 +47,14 @@ class Writer:
 
     def queue(self, kind: Kind, month: int, records: Iterable[Record]) -> list[tuple[int, int]]:
         """Return each message's id and number of records."""
-        queued = []
         size, description = self.options.records_per_message, self.options.description
-        for body, count in write(kind, records, per_message=size, description=description):
-            self.last_id = outbox.add(
-                self.conn, kind.name, month, body, count, time.time_ns() // 10**6
-            )
-            queued.append((self.last_id, count))
-        return queued
+        return [
+            (self.add(Outgoing(kind=kind.name, month=month, body=body, records=count)), count)
+            for body, count in write(kind, records, per_message=size, description=description)
+        ]
+
+    def add(self, message: Outgoing) -> int:
+        self.revision = max(self.revision + 1, time.time_ns() // 10**6)
+        values = message._asdict() | {"revision": self.revision, "queued_at": self.now}
+        self.queued.append(outbox.add(self.conn, **values))
+        return self.queued[-1]

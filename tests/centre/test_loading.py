@@ -77,6 +77,7 @@ def test_an_accented_name_loads_and_can_be_sent_on(lite):
 
 
 @pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.slow
 def test_jobs_and_summaries_of_one_site_are_counted_once(site, step):
     names = "job-v0.3.txt", "summary-v0.2.txt", "job-car.xml", "normalised-summary-v0.4.txt"
     for name in names[::step]:
@@ -119,7 +120,13 @@ def test_a_bad_message_is_kept_aside_with_its_reason_and_blocks_nothing(site):
         OLD.replace(b"Month: 3", b"Month: 13"): "record 1: Month",
         OLD + b" " * 2**24: "16 MiB",
     }
-    assert site.receive(*bad, NEW, status=3) == {"messages": 7, "records": 1, "refused": 6}
+    assert site.receive(*bad, NEW, status=3) == {
+        "messages": 7,
+        "records": 1,
+        "refused": 6,
+        "dropped": 0,
+        "withdrawn": 0,
+    }
     assert site.totals()["jobs"] == 12
     listed = site.json("rejects")
     assert all(word in row["reason"] for word, row in zip(bad.values(), listed, strict=True))
@@ -128,6 +135,7 @@ def test_a_bad_message_is_kept_aside_with_its_reason_and_blocks_nothing(site):
     assert len(site.json("rejects")) == 6
 
 
+@pytest.mark.slow
 def test_absurd_figures_do_not_stop_the_summariser(lite):
     header, record = OLD.replace(b"Duration: 4500", b"Duration: %d" % 10**15).split(b"\n", 1)
     scores = (record.replace(b"Level: 10.0", b"Level: %d" % n) for n in range(1, 9300))

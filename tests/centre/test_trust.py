@@ -62,6 +62,7 @@ def test_messages_that_cannot_be_trusted_change_nothing(site, authority, tmp_pat
 
 
 @pytest.mark.parametrize("kind", ["normalised-v0.4", "jobs-v0.4"])
+@pytest.mark.slow
 def test_old_messages_change_nothing_in_any_order(site, authority, tmp_path, kind):
     certificate, key, dn = authority.issue()
     trusting(site, authority.capath, dn)

@@ -184,7 +184,7 @@ def test_a_dry_run_shows_the_messages_and_keeps_nothing(site):
 
 def test_a_dry_run_makes_no_database(lite):
     lite.publish()
-    lite.run("send", "--dry-run")
+    lite.run("send", "--dry-run", status=1)
     assert not list(lite.folder.glob("*.db"))
 
 
@@ -218,6 +218,7 @@ def test_awkward_text_stops_no_message(lite):
     assert centre.by_vo() == by_vo(lite)
 
 
+@pytest.mark.slow
 def test_6000_summaries_are_cut_to_fit_once_signed_and_encoded(lite, tmp_path):
     authority = Authority(tmp_path / "pki")
     certificate, key, _ = authority.issue()

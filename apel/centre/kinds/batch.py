@@ -3,7 +3,9 @@
 They share the site's own totals, which `apel prune` and `apel send` already serve.
 """
 
-from collections.abc import Sequence
+import time
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Table
@@ -13,6 +15,7 @@ from apel.centre.kinds.base import OLDER, SEALED, Arrival, Dropped, RecordKind
 from apel.db import audit, bulk, events, layout, received, schema, state
 from apel.db.clusters import Cluster
 from apel.db.totals import stored_summary
+from apel.ingest import columns
 from apel.messages.body import Body
 from apel.messages.read import Message, kind_of, read_as
 from apel.messages.records import Job, Summary, Sync
@@ -45,11 +48,23 @@ class Jobs(_Batch):
         counts = store_jobs(
             conn, arrival.interned, site, records, arrival.message_id, arrival.revision
         )
-        source_id = audit.source_id(conn, "", RECEIVED, arrival.received_at, False, 0)
-        audit.add_counts(conn, source_id, site.id, counts)
+        _tally(conn, site.id, counts)
         return Dropped(
             {(t.month, t.reason): n for t, n in counts.items() if t.reason in (OLDER, SEALED)}
         )
+
+
+def withdraw_jobs(conn: Connection, site_id: int, keys: Collection[tuple[int, str]]) -> None:
+    """Each key is a job's end and id."""
+    alike = events.ending_at(conn, site_id, [ended for ended, _ in keys])
+    gone = [event for event in alike if (event.ended, event.job) in keys]
+    events.withdraw(conn, gone)
+    _tally(conn, site_id, Counter(columns.tally(audit.WITHDRAWN, event) for event in gone))
+
+
+def _tally(conn: Connection, site_id: int, counts: Counter[audit.Tally]) -> None:
+    source_id = audit.source_id(conn, "", RECEIVED, int(time.time()), False, 0)
+    audit.add_counts(conn, source_id, site_id, counts)
 
 
 class Summaries(_Batch):
@@ -73,7 +88,9 @@ class Counts(_Batch):
         self, conn: Connection, site: Cluster, records: Sequence[Sync], arrival: Arrival
     ) -> Dropped:
         rows = [_row(site, each, arrival, each._asdict()) for each in records]
-        return _keep(conn, schema.received_syncs, rows)
+        # Counts come again every week, and one for a month that is closed here costs no usage.
+        dropped = _keep(conn, schema.received_syncs, rows)
+        return Dropped({key: count for key, count in dropped.items() if key[1] != SEALED})
 
 
 def _row(
@@ -85,6 +102,7 @@ def _row(
         "cluster_id": site.id,
         "digest": bulk.digest(arrival.kind.family, *centre_key(record)),
         "revision": arrival.revision,
+        "message_id": arrival.message_id,
         "updated_at": arrival.received_at,
     }
 

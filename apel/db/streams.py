@@ -1,0 +1,90 @@
+"""A stream is the labelled messages of one sender about one month, as a centre has them."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, case, exists, func, select, update
+
+from apel.db import bulk
+from apel.db.schema import messages, stream_hosts, streams
+
+
+class Stream(NamedTuple):
+    id: int
+    signer: str
+    sender: str
+    month: int
+    lifts: dict[int, int]  # by statement: what is added to the order of it and what follows it
+    stated: int  # the revision of the last statement that arrived whole
+    awaited: int  # that of the last one that began to arrive
+    parts_missing: int  # of that one
+
+
+class Host(NamedTuple):
+    """A submit host for which a stream has reported usage."""
+
+    stream_id: int
+    cluster_id: int
+    submit_host: str  # as compared
+    revision: int  # when it last did
+
+
+def _stream(row: Any) -> Stream:
+    return Stream(**row._asdict() | {"lifts": dict(json.loads(row.lifts))})
+
+
+def locked(conn: Connection, signer: str, sender: str, month: int) -> Stream:
+    """Take it before any cluster's lock. It is made if it is new."""
+    key = {"signer": signer, "sender": sender, "month": month}
+    query = select(streams).filter_by(**key).with_for_update()
+    while not (row := conn.execute(query).first()):
+        new = key | {"lifts": "[]", "stated": 0, "awaited": 0, "parts_missing": 0}
+        conn.execute(bulk.upsert(conn, streams).on_conflict_do_nothing(), new)
+    return _stream(row)
+
+
+def save(conn: Connection, stream: Stream) -> None:
+    values = stream._asdict() | {"lifts": json.dumps(list(stream.lifts.items()))}
+    conn.execute(update(streams).where(streams.c.id == values.pop("id")).values(values))
+
+
+def unfinished(conn: Connection) -> list[Stream]:
+    """Those whose last statement has arrived only in part."""
+    query = select(streams).where(streams.c.awaited > streams.c.stated).order_by(streams.c.id)
+    return list(map(_stream, conn.execute(query)))
+
+
+def note_hosts(conn: Connection, hosts: Iterable[Host]) -> None:
+    if rows := [host._asdict() for host in hosts]:
+        statement, old = bulk.upsert(conn, stream_hosts), stream_hosts.c.revision
+        new = statement.excluded.revision
+        latest = {"revision": case((new > old, new), else_=old)}
+        conn.execute(statement.on_conflict_do_update(stream_hosts.primary_key, set_=latest), rows)
+
+
+def hosts(conn: Connection, stream_ids: Iterable[int]) -> list[Host]:
+    wanted = bulk.among(conn, stream_hosts.c.stream_id, stream_ids)
+    return list(map(Host._make, conn.execute(select(*stream_hosts.c[Host._fields]).where(wanted))))
+
+
+def parts_of(conn: Connection, stream_id: int, revision: int) -> tuple[int, set[str]]:
+    """How many of a batch's messages have arrived, and their kinds."""
+    query = (
+        select(messages.c.kind, func.count(messages.c.label.distinct()))
+        .where(messages.c.stream_id == stream_id, messages.c.revision == revision)
+        .group_by(messages.c.kind)
+    )
+    found = dict(conn.execute(query).all())
+    return sum(found.values()), set(found)
+
+
+def was_overtaken(
+    conn: Connection, stream_id: int, batch: int, revision: int, statement: int | None
+) -> bool:
+    """Whether a later batch of the same history is here. A restored sender repeats its numbers."""
+    own, row = messages.c.stream_id == stream_id, messages.c
+    later = exists().where(own, row.batch > batch, row.revision > revision)
+    later = later.where(row.label.contains(str(statement))) if statement else later
+    rival = exists().where(own, row.batch == batch, row.revision != revision)
+    return bool(conn.scalar(select(later & ~rival)))
