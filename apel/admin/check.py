@@ -24,7 +24,7 @@ def check(settings: Settings) -> Iterator[Verdict]:
     if settings.path:
         yield from _settings(settings, settings.path)
     with ExitStack() as stack:
-        conn = None
+        conn, is_usable = None, True
         try:
             with ExitStack() as opening:
                 url = connect.database_url(settings.db, settings.db_password)
@@ -34,11 +34,13 @@ def check(settings: Settings) -> Iterator[Verdict]:
                 conn = opening.enter_context(engine.connect()) if found else None
                 stack.push(opening.pop_all())
         except ApelError as error:
+            is_usable = False
             yield fault("database", error, _mend_for(settings.db, error))
         yield from _policy(settings, conn)
         for source in settings.sources:
             yield from check_source(source, conn)
-        yield from preview(settings, conn)
+        if is_usable:
+            yield from preview(settings, conn)
     if settings.send:
         yield from check_link(settings.send, sending=True)
     if settings.receive:

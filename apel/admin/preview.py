@@ -15,6 +15,7 @@ from sqlalchemy import Connection, Engine
 from apel.admin.verdicts import Verdict, warning
 from apel.db import audit, migrate, outbox, policies, seen
 from apel.health import vos
+from apel.health.doubts import doubts
 from apel.health.model import Doubt
 from apel.health.unmatched import unmatched
 from apel.ingest.reading import Request
@@ -45,8 +46,9 @@ def preview(settings: Settings, conn: Connection | None) -> Iterator[Verdict]:
         # A first policy is applied by the next run, and the books do not show it yet.
         has_books = in_force != Policy() or not settings.policy or outbox.any_published(conn)
     if conn and has_books:
-        yield from _published(conn, settings, "a send publishes")
-        yield from map(_verdict, unmatched(conn, settings.publishing))
+        if settings.send:
+            yield from _published(conn, settings, "a send publishes")
+        yield from map(_verdict, doubts(conn, settings))
         read = {row.name for row in audit.all_sources(conn) if row.host == gethostname()}
         unread = [source for source in unread if source.name not in read]
     if any(source.type != "blah" for source in unread):
@@ -65,6 +67,7 @@ def _trial(settings: Settings, sources: Sequence[Source], is_first: bool) -> Ite
         part = "" if all(whole) else f"in as much of the logs as {TRIAL_S} seconds gave, "
         with engine.connect() as conn:
             yield from _published(conn, settings, part + start)
+            yield from map(_verdict, vos.doubts(conn, settings))
             for doubt in unmatched(conn, settings.publishing) if is_first else ():
                 yield _verdict(doubt._replace(text=part + doubt.text))
 
@@ -95,13 +98,12 @@ def _read(engine: Engine, settings: Settings, source: Source, seconds: float) ->
 def _published(conn: Connection, settings: Settings, start: str) -> Iterator[Verdict]:
     rows = vos.published(conn, settings.publishing)
     by_vo = [f"{vo} ({counted(jobs, 'job')})" for vo, jobs in vos.jobs_by_vo(rows).most_common()]
-    if by_vo and settings.send:
+    if by_vo:
         noun = "the VO" if len(by_vo) == 1 else "the VOs"
         yield Verdict(subject="publishing", text=f"{start} {noun} {listed(by_vo, _MOST_VOS)}")
-    elif settings.send and seen.attribution_values(conn, "vo"):
+    elif seen.attribution_values(conn, "vo"):
         why = "all are sealed, or left out by `first_month`, a list of VOs, `local_jobs` or a rule"
         yield Verdict(subject="publishing", text=f"{start} no job: {why}")
-    yield from map(_verdict, vos.doubts(conn, settings))
 
 
 def _verdict(doubt: Doubt) -> Verdict:

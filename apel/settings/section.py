@@ -23,6 +23,7 @@ _CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb\u2039\u203a"
 _QUOTES = f"\"'{_CURLY_QUOTES}"
 _WORD = re.compile(rf"[^\s,;\u3001`{_QUOTES}]+")
 _LIST_AS_COMMENT = re.compile(r"(?:[;,]\s*[\w.*?-]+\s*)+;?")
+_PUBLISHED = ("name", "site", "cluster", "submit_host", "vo", "group", "role")
 _SAY_WHICH = "Write a comma in a list, and # before a comment"
 _SLIP_IN_NAME = re.compile(rf"[#;\u2010-\u2015\u2212]|[,{_QUOTES}]$|^[={_QUOTES}]")
 
@@ -132,7 +133,7 @@ class Section:
 
     def name(self, key: str) -> str:
         name = self.value(key, checked_name, "")
-        if slip := _SLIP_IN_NAME.search(name):
+        if key in _PUBLISHED and (slip := _SLIP_IN_NAME.search(name)):
             self.warn(f"{key} = {name}: the mark {slip[0]} is taken as part of the name", key)
         return name
 

@@ -14,7 +14,8 @@ from apel.model.times import day_of
 from apel.parsers.base import Options
 from apel.policy.model import Benchmark, Multipliers, Policy, Rule
 from apel.settings.links import Publishing
-from apel.settings.load import load, read_sections
+from apel.settings.load import _LABELLED, _SINGLE, load, read_sections
+from apel.settings.section import Section
 from apel.settings.sources import Source
 from apel.sources.live import Live
 from tests.paths import ROOT
@@ -112,11 +113,22 @@ def test_what_is_left_out_has_the_model_s_default(read):
     assert read("[send]\nfirst_month = Covered").publishing == Publishing(covered_only=True)
 
 
-def test_the_manual_names_every_key():
+def test_the_manual_names_every_section_and_key_that_is_read(monkeypatch):
+    asked = set()
+    get = Section.get
+
+    def noted(section, key, *rest):
+        asked.add(re.sub(r"_(file|env)$", "", key).replace("campaign", "NAME"))
+        return get(section, key, *rest)
+
+    monkeypatch.setattr(Section, "get", noted)
+    load(FILE)
     manual = (ROOT / "docs/settings.md").read_text()
-    keys = {key for section in read_sections(FILE).values() for key in section}
-    assert {field.name for field in fields(Publishing)} - keys == {"covered_only"}
-    assert [key for key in keys if f"`{key.replace('campaign', 'NAME')}`" not in manual] == []
+    assert {field.name for field in fields(Publishing)} - asked == {"covered_only"}
+    given = {title.partition(":")[0] for title in read_sections(FILE)}
+    assert given == {*_SINGLE, *_LABELLED}, "add the section to every-key.cfg"
+    assert [kind for kind in given if not re.search(rf"\[{kind}(:NAME)?\]", manual)] == []
+    assert [key for key in asked if f"`{key}`" not in manual] == []
 
 
 def upper_keys(text):

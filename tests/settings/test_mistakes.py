@@ -124,6 +124,33 @@ def test_a_slip_that_loads_is_shown_by_each_command(lite, text, said):
     assert said in lite.run("status", status=1).stdout
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "cms; lhcb",
+        "cms ; lhcb",
+        "cms ;lhcb; # and no others",
+        "CMS;\n  LHCb",
+        "['cms', 'lhcb']",
+        "\u201ccms\u201d, \u2018lhcb\u2019",
+        "cms\uff0c\u200blhcb",
+        "cms | lhcb.",
+        "/cms /lhcb",
+        "\n  - cms\n  - lhcb",
+        "cms, lhcb ; atlas is wanted",
+    ],
+)
+def test_a_list_of_vos_as_typed_excludes_them_all(file, typed):
+    file.write_text(f"[send]\nexclude_vos = {typed}")
+    assert load(file).publishing.exclude_vos == ("cms", "lhcb")
+
+
+@pytest.mark.parametrize("key", ["include_vos", "exclude_vos"])
+@pytest.mark.parametrize("typed", ["cms*", "cms/lhcb", "= cms", "cms sync = no", "cms# why", ",", "[]"])
+def test_a_list_of_vos_that_cannot_be_meant_is_refused(file, key, typed):
+    assert "(line 2)" in refusal(file, f"[send]\n{key} = {typed}")
+
+
 def two(one, other, kind="benchmark"):
     values = SCORE if kind == "benchmark" else "cpu = 2\n"
     return f"[{kind}:a]\n{values}{one}\n[{kind}:b]\n{values}{other}\n"
