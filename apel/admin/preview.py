@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from glob import escape
-from itertools import count
+from itertools import chain, count
 from socket import gethostname
 
 from sqlalchemy import Connection, Engine
@@ -27,6 +27,7 @@ from apel.settings.model import Settings
 from apel.settings.sources import Source
 from apel.sources import files
 from apel.totals.apply import refresh
+from apel.unloader.choice import idle_filters
 
 TRIAL_S = 20  # shared among the sources
 
@@ -49,6 +50,7 @@ def preview(settings: Settings, conn: Connection | None) -> Iterator[Verdict]:
         if settings.send:
             yield from _published(conn, settings, "a send publishes")
         yield from map(_verdict, doubts(conn, settings))
+        yield from _filters(conn, settings)
         read = {row.name for row in audit.all_sources(conn) if row.host == gethostname()}
         unread = [source for source in unread if source.name not in read]
     if any(source.type != "blah" for source in unread):
@@ -68,8 +70,9 @@ def _trial(settings: Settings, sources: Sequence[Source], is_first: bool) -> Ite
         with engine.connect() as conn:
             yield from _published(conn, settings, part + start)
             yield from map(_verdict, vos.doubts(conn, settings))
-            for doubt in unmatched(conn, settings.publishing) if is_first else ():
-                yield _verdict(doubt._replace(text=part + doubt.text))
+            if is_first:
+                idle = chain(map(_verdict, unmatched(conn)), _filters(conn, settings))
+                yield from (each._replace(text=part + each.text) for each in idle)
 
 
 def _read(engine: Engine, settings: Settings, source: Source, seconds: float) -> bool:
@@ -106,6 +109,10 @@ def _published(conn: Connection, settings: Settings, start: str) -> Iterator[Ver
         yield Verdict(subject="publishing", text=f"{start} no job: {why}")
 
 
+def _filters(conn: Connection, settings: Settings) -> Iterator[Verdict]:
+    return (warning("publishing", idle.text) for idle in idle_filters(conn, settings.publishing))
+
+
 def _verdict(doubt: Doubt) -> Verdict:
     mend = f"{doubt.mend}:\n{doubt.rule}" if doubt.rule else doubt.mend
-    return warning("publishing" if doubt.publishes else "policy", doubt.text, mend)
+    return warning("policy", doubt.text, mend)

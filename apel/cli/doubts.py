@@ -6,7 +6,7 @@ import click
 from sqlalchemy import Engine
 
 from apel.cli.exits import say
-from apel.health import doubts
+from apel.health import doubts, vos
 from apel.health.model import Doubt
 from apel.settings.model import Settings
 
@@ -22,5 +22,5 @@ def show(found: Iterable[Doubt]) -> None:
 def warn_of_doubts(engine: Engine, settings: Settings, *, verbose: bool) -> None:
     """A person is told all. Cron is told only what messages carry, and only when it is new."""
     with engine.connect() as conn:
-        found = doubts.doubts(conn, settings) if verbose else doubts.in_messages(conn, settings)
+        found = doubts.doubts(conn, settings) if verbose else list(vos.doubts(conn, settings))
     show(found if verbose else doubts.untold(engine, found))

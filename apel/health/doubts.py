@@ -9,7 +9,7 @@ from apel.db import state
 from apel.db.connect import transact
 from apel.health import vos
 from apel.health.model import Doubt
-from apel.health.unmatched import unmatched, unmatched_vos
+from apel.health.unmatched import unmatched
 from apel.model.text import encode
 from apel.settings.model import Settings
 
@@ -18,13 +18,7 @@ _TOLD = "doubts told"
 
 def doubts(conn: Connection, settings: Settings) -> list[Doubt]:
     """All of them, under the policy in force."""
-    return [*vos.doubts(conn, settings), *unmatched(conn, settings.publishing)]
-
-
-def in_messages(conn: Connection, settings: Settings) -> list[Doubt]:
-    """Those that bear on what is sent. They cost less to find."""
-    found = *vos.doubts(conn, settings), *unmatched_vos(conn, settings.publishing)
-    return [each for each in found if each.publishes]
+    return [*vos.doubts(conn, settings), *unmatched(conn)]
 
 
 def untold(engine: Engine, found: list[Doubt]) -> list[Doubt]:

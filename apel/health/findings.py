@@ -3,16 +3,15 @@
 import socket
 from collections.abc import Iterator
 
-from apel.centre import compare
-from apel.db import audit, clusters, outbox, state
-from apel.db.queries import Selection
+from apel.centre.attention import attention
+from apel.db import audit, clusters, outbox
 from apel.health import history
 from apel.health.doubts import doubts
 from apel.health.gaps import gaps
 from apel.health.model import Books, Finding, Level
 from apel.model.errors import ApelError
 from apel.model.text import counted
-from apel.model.times import DAY_S, first_day, month_text, time_text
+from apel.model.times import DAY_S, month_text, time_text
 from apel.sources import files
 from apel.totals.apply import UNAPPLIED, proposed
 from apel.transport.signing import expiries
@@ -35,7 +34,7 @@ def findings(books: Books) -> Iterator[Finding]:
         _settings,
         _doubts,
         _certificates,
-        _sites,
+        _exchange,
     ):
         yield from find(books)
 
@@ -146,14 +145,6 @@ def _certificates(books: Books) -> Iterator[Finding]:
             yield Finding(Level.CRITICAL, "certificate", str(error))
 
 
-def _sites(books: Books) -> Iterator[Finding]:
-    conn = books.conn
-    for site in compare.quiet_sites(conn, books.now, books.settings.sites_quiet_after_days):
-        yield Finding(Level.WARNING, "quiet_site", compare.quiet_text(site))
-    sealed = state.get(conn, state.SEALED_BEFORE, 197001)
-    rows = compare.compare(conn, Selection().days[first_day(sealed) :])
-    if differing := sorted(
-        {row["site"] for row in rows if row["state"] not in (compare.AGREES, compare.NO_COUNT)}
-    ):
-        text = f"the counts of {', '.join(differing)} differ from what arrived; see `apel sync`"
-        yield Finding(Level.WARNING, "sync", text)
+def _exchange(books: Books) -> Iterator[Finding]:
+    for each in attention(books.conn, books.settings, books.now):
+        yield Finding(Level.WARNING if each.warning else Level.OK, each.topic, each.text)

@@ -48,7 +48,6 @@ class Doubt(NamedTuple):
     text: str
     mend: str = ""
     rule: str = ""  # a section to paste into the settings
-    publishes: bool = False  # whether messages carry the mistake, if it is one
 
     @property
     def line(self) -> str:

@@ -1,10 +1,10 @@
-"""Find the rules, benchmarks and lists of VOs that match no job, and what they may have meant."""
+"""Find the rules and benchmarks that match no job, and what they may have meant."""
 
 import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import fields
-from difflib import SequenceMatcher, get_close_matches
+from difflib import SequenceMatcher
 from fnmatch import filter as matching
 
 from sqlalchemy import Connection
@@ -13,15 +13,12 @@ from apel.classad import expressions
 from apel.classad.ad import unquote
 from apel.db import policies, seen
 from apel.health.model import Doubt
-from apel.health.vos import NO_VO
 from apel.model.text import listed
 from apel.policy.model import Dated, Rule
 from apel.policy.normalisation import is_pattern
-from apel.settings.links import Publishing
 from apel.settings.section import nearest
 
 _TOPIC = "matches_nothing"
-_ALIKE = 0.75  # the likeness of two names, one of which is taken for a slip
 _MOST_COMPARED = 50  # closely, which is slow; a name can have a value for every job
 # The fields of an identity that each of a rule's names is taken from.
 _FIELDS = {
@@ -42,8 +39,8 @@ _FIELDS = {
 _ATTRIBUTED = {"cluster": "cluster", "submithost": "submit_host"}
 
 
-def unmatched(conn: Connection, options: Publishing) -> Iterator[Doubt]:
-    """Of the policy in force, and of [send]. With no jobs yet there is nothing to say."""
+def unmatched(conn: Connection) -> Iterator[Doubt]:
+    """Of the policy in force. With no jobs yet there is nothing to say."""
     if not (matches := seen.attribution_values(conn, "rules")):
         return
     policy = policies.in_force(conn)
@@ -61,7 +58,6 @@ def unmatched(conn: Connection, options: Publishing) -> Iterator[Doubt]:
         title = f"[{type(entry).__name__.lower()}:{entry.name}]"
         if text := _why_unreached(conn, entry, hosts):
             yield Doubt(topic=_TOPIC, subject=title, text=f"{title} {text}")
-    yield from unmatched_vos(conn, options)
 
 
 def _rule(conn: Connection, rule: Rule, matches: list[list[str]]) -> Iterator[Doubt]:
@@ -131,19 +127,3 @@ def _none(key: str, given: list[str], known: Collection[str]) -> str:
     names = set(known) - {""}
     hint = f"; the nearest is {_nearest(given[0], names)}" if names else ""
     return f"{key} = {listed(given)} matches no job{hint}"
-
-
-def unmatched_vos(conn: Connection, options: Publishing) -> Iterator[Doubt]:
-    """Those of `include_vos` and `exclude_vos` that no job has."""
-    if not (options.include_vos or options.exclude_vos):
-        return
-    known = {(vo or NO_VO).lower() for vo in seen.attribution_values(conn, "vo")}
-    for key, vos in ("include_vos", options.include_vos), ("exclude_vos", options.exclude_vos):
-        unlisted = known - set(vos)
-        for vo in sorted(set(vos) - known):
-            yield Doubt(
-                topic=_TOPIC,
-                subject=f"{key} {vo}",
-                text=f"[send] {_none(key, [vo], unlisted)}",
-                publishes=bool(get_close_matches(vo, unlisted, 1, _ALIKE)),
-            )

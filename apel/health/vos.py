@@ -55,7 +55,6 @@ def _without_vo(conn: Connection, jobs: dict[int, int]) -> Iterator[Doubt]:
             f"(`VO: {NO_VO}` in messages); the issuer is {issuer}",
             mend="add a rule that names its VO, then run `apel policy apply`",
             rule=f"[rule:{_label(issuer)}]\nmatch = {match}\nvo = NAME",
-            publishes=True,
         )
     explained = set().union(*(issuers[issuer] for issuer, _ in named))
     if rest := sum(count for number, count in jobs.items() if number not in explained):
@@ -64,7 +63,6 @@ def _without_vo(conn: Connection, jobs: dict[int, int]) -> Iterator[Doubt]:
             subject="",
             text=f"{counted(rest, 'job has', 'jobs have')} no VO (`VO: {NO_VO}` in messages)",
             mend="add a rule; `apel report --by user,dn --vo ''` shows whose they are",
-            publishes=True,
         )
 
 
@@ -88,5 +86,4 @@ def _logins(conn: Connection, options: Publishing, rows: Sequence[Attributed]) -
             mend="add a rule that names the true VO, or says `publish = false`, then run "
             "`apel policy apply`",
             rule="[rule:personal-groups]\nmatch = User == Group\nvo = NAME",
-            publishes=True,
         )

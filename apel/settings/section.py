@@ -22,7 +22,7 @@ _SECRET_IN_URL = re.compile(r"(?<=//).*(?=@)|(?<=\?)\w+=.*", re.DOTALL)
 _CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb\u2039\u203a"
 _QUOTES = f"\"'{_CURLY_QUOTES}"
 _WORD = re.compile(rf"[^\s,;\u3001`{_QUOTES}]+")
-_LIST_AS_COMMENT = re.compile(r"(?:[;,]\s*[\w.*?-]+\s*)+;?")
+_LIST_AS_COMMENT = re.compile(r"(?:[;,]\s*[\w.*?-]+\s*)+(?:[;,]\s*)?")
 _PUBLISHED = ("name", "site", "cluster", "submit_host", "vo", "group", "role")
 _SAY_WHICH = "Write a comma in a list, and # before a comment"
 _SLIP_IN_NAME = re.compile(rf"[#;\u2010-\u2015\u2212]|[,{_QUOTES}]$|^[={_QUOTES}]")

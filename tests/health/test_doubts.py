@@ -68,16 +68,24 @@ def test_which_groups_are_taken_for_logins(lite, other, send, rule, is_doubted):
         (f"[benchmark:a]\n{SCORE}hosts = wn1 gpu-*", "gpu-* matches no job; the nearest is gpu01"),
         (f"[benchmark:a]\n{SCORE}cluster = pbz", "pbz matches no job; the nearest is pbs"),
         ("[multipliers:a]\ncpu = 2\nsubmit_host = ce", "[multipliers:a] submit_host = ce matches"),
-        ("exclude_vos = aurrora", "exclude_vos = aurrora matches no job; the nearest is aurora"),
     ],
 )
 def test_what_matches_nothing_names_the_nearest_value(lite, section, said):
     lite.publish(section, source=PATIENT)
     lite.write("log", pbs(1) + pbs(2, host="gpu01"))
     assert said in lite.run("check").stdout
-    assert (said in lite.run("run").stderr) == section.startswith("exclude")
+    assert said not in lite.run("run").stderr
     assert said in lite.run("check").stdout
     assert said in findings(lite, 0)["matches_nothing"]
+
+
+def test_a_misspelt_vo_is_named_before_and_after_the_first_send(lite):
+    lite.publish(source=PATIENT, send="exclude_vos = aurrora")
+    lite.write("log", pbs(1))
+    assert "the nearest VO is aurora" in lite.run("check").stdout
+    lite.run("run")
+    assert "the nearest VO is aurora" in lite.run("check").stdout
+    assert "aurrora" in findings(lite, 1)["filter"]
 
 
 def test_what_matches_draws_no_word(site):

@@ -42,7 +42,9 @@ def test_faults_in_the_records(site):
     ran(site, pbs(1), pbs(1, cpu=5), pbs(2, wall=-5), status=3, benchmark="")
     site.write("ads", ad(1, x509UserProxySubject="/CN=Ann"))
     site.run("run", status=3)
-    assert findings(site, 1) == {
+    found = findings(site, 1)
+    assert "has no benchmark" in found.pop("held")
+    assert found == {
         "rejects": "WARNING 1 rejected record; see `apel rejects`",
         "conflicts": "WARNING 1 repeat with other durations; see `apel conflicts`",
         "no_vo": "WARNING 1 job of 2026-03 has no VO; see `apel report --by user,dn --vo ''`",

@@ -146,7 +146,9 @@ def test_a_list_of_vos_as_typed_excludes_them_all(file, typed):
 
 
 @pytest.mark.parametrize("key", ["include_vos", "exclude_vos"])
-@pytest.mark.parametrize("typed", ["cms*", "cms/lhcb", "= cms", "cms sync = no", "cms# why", ",", "[]"])
+@pytest.mark.parametrize(
+    "typed", ["cms*", "cms/lhcb", "= cms", "cms sync = no", "cms# why", ",", "[]"]
+)
 def test_a_list_of_vos_that_cannot_be_meant_is_refused(file, key, typed):
     assert "(line 2)" in refusal(file, f"[send]\n{key} = {typed}")
 
