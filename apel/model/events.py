@@ -8,6 +8,11 @@ from typing import NamedTuple
 from apel.model.errors import BadRecord
 
 REQUEUED = "requeued"
+# How a job ended. The database stores each by its place, so add to the end.
+JOB_OUTCOMES = (
+    "completed", "failed", "cancelled", "timeout", "out_of_memory", "node_failure", "preempted",
+    "requeued",
+)  # fmt: skip
 
 EARLIEST = 631_152_000  # 1990: an earlier time is an unset clock, or a shifted column
 MAX_AHEAD_S = 2 * 86_400
@@ -44,6 +49,8 @@ class Identity(NamedTuple):
     ce_dn: str = ""  # these three come from a joined submission
     ce_fqan: str = ""
     ce_id: str = ""
+    qos: str = ""
+    gpu_model: str = ""
 
 
 class Node(NamedTuple):
@@ -62,7 +69,7 @@ class Event(NamedTuple):
     started: int
     ended: int
     wall_ms: int
-    cpu_ms: int
+    cpu_ms: int | None
     identity: Identity
     node: Node = Node()
     cores: int = 1
@@ -71,6 +78,22 @@ class Event(NamedTuple):
     vmem_kib: int | None = None
     gpus: int | None = None
     part: str = ""  # a parallel task's id, or REQUEUED
+    submitted: int | None = None
+    eligible: int | None = None  # when nothing but the lack of a free slot held it back
+    outcome: str = ""  # one of JOB_OUTCOMES
+    exit_code: int | None = None
+    signal: int | None = None
+    requested_wall_s: int | None = None
+    requested_kib: int | None = None  # for the whole job
+    energy_j: int | None = None
+    name: str = ""  # personal data: only if the source says `job_names = true`
+    partial: bool = False  # the CPU time may be too small: a later reading can have more
+
+
+# What is kept of a job beside its usage. A field that is added to Event's end joins these.
+FACTS = tuple(
+    name for name in Event._fields[Event._fields.index("part") + 1 :] if name != "partial"
+)
 
 
 class Submission(NamedTuple):
@@ -81,9 +104,12 @@ class Submission(NamedTuple):
     dn: str
     fqan: str
     ce_id: str
+    issuer: str = ""
+    subject: str = ""
+    token_groups: str = ""  # joined by ","
 
 
-def check_event(event: Event, latest: int) -> None:
+def check_event(event: Event, latest: int, most_cpu_ms: float = MAX_CPU_MS) -> None:
     """Raise BadRecord for a value that no job can have."""
     # Fields that are added later come after these, and need no place here.
     job, started, ended, wall_ms, cpu_ms, _, _, cores, nodes, rss, vmem, gpus, part = event[:13]
@@ -93,7 +119,7 @@ def check_event(event: Event, latest: int) -> None:
         raise BadRecord(f"the end ({ended}) is before the start ({started})")
     if not 0 <= wall_ms <= MAX_WALL_MS:
         raise BadRecord(f"the wall time is {'negative' if wall_ms < 0 else 'over ten years'}")
-    if not 0 <= cpu_ms <= MAX_CPU_MS:
+    if cpu_ms and not 0 <= cpu_ms <= most_cpu_ms:
         raise BadRecord(f"the CPU time is {'negative' if cpu_ms < 0 else 'over 6,000 years'}")
     if not (0 <= cores <= MAX_COUNT and 0 <= nodes <= MAX_COUNT and 0 <= (gpus or 0) <= MAX_COUNT):
         raise BadRecord(f"a count of cores, nodes or GPUs is negative or over {MAX_COUNT:,}")

@@ -17,8 +17,8 @@ Outcome = Event | Submission | str
 # Sharing these between events saves building, sending and looking up each one again.
 identity_of = lru_cache(maxsize=16_384)(Identity)
 node_of = lru_cache(maxsize=32_768)(Node)
-# `Event(...)` in a third of the time, for hot loops. Give the first eight fields by position and
-# at most eleven by keyword: past that, Python passes them in a dictionary.
+# `Event(...)` in a third of the time, for hot loops. Arguments by position count 1 and those by
+# keyword 2: past 30, Python passes them in a dictionary, and the gain is lost.
 new_event = cast(type[Event], MethodType(Event.__new__, Event))
 
 _NOT_RECORD = re.compile(r"\s*+(#|$)")
@@ -40,6 +40,7 @@ class Skipped(str):
 class Options:
     """A source's settings that bear on parsing. Each parser names its own in `option_keys`."""
 
+    job_names: bool = False
     time_unit: str = "auto"
     multipliers: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # CPU, wall
     charge_requeues: bool = True

@@ -1,11 +1,13 @@
 """The loop that gives each record of a text to its parser, and accounts for every one."""
 
+import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from apel.model.errors import BadRecord
 from apel.model.events import Event, Submission, check_event, check_submission
 from apel.model.text import storable
+from apel.parsers import added, plausible
 from apel.parsers.base import Parser
 
 MAX_REASON_LENGTH = 300
@@ -33,12 +35,13 @@ class Parsed:
 def parse_text(parser: Parser, text: str, latest: int, first_line: int = 1) -> Parsed:
     """`latest` is the last Unix time that a record may name."""
     parsed = Parsed()
-    parse, kept, lines = parser.parse, parsed.kept, parsed.lines
+    parse = added.guarded(parser) if added.is_added(parser) else parser.parse
+    kept, lines = parsed.kept, parsed.lines
     for line, record in parser.records(text):
         try:
             outcome = parse(record)
             if isinstance(outcome, Event):
-                check_event(outcome, latest)
+                check_event(outcome, latest, math.inf)  # `screen` judges the CPU time
             elif isinstance(outcome, str):
                 parsed.skipped.append((first_line + line, outcome))
                 continue
@@ -53,4 +56,6 @@ def parse_text(parser: Parser, text: str, latest: int, first_line: int = 1) -> P
         else:
             kept.append(outcome)
             lines.append(first_line + line)
+    if kept and isinstance(kept[0], Event):
+        plausible.screen(cast(list[Event], kept), parser.warnings)
     return parsed

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
 
 from apel.model.errors import ConfigError
+from apel.parsers import added
 from apel.parsers.base import Parser
 from apel.parsers.formats import blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
-
-ENTRY_POINTS = "apel.parsers"
 
 # The first of each type is its default.
 BUILT_IN: tuple[type[Parser], ...] = (
@@ -40,28 +38,12 @@ _REFUSED = (
 )
 
 
-@cache
-def _added() -> tuple[type[Parser], ...]:
-    from importlib.metadata import entry_points
-
-    parsers = []
-    for entry in entry_points(group=ENTRY_POINTS):
-        try:
-            parser = entry.load()
-        except (ImportError, AttributeError) as error:
-            raise ConfigError(f"the added parser {entry.value} does not load: {error}") from error
-        if not (isinstance(parser, type) and issubclass(parser, Parser)):
-            raise ConfigError(f"the added parser {entry.value} is not an apel.parsers.Parser")
-        parsers.append(parser)
-    return tuple(parsers)
-
-
 def of_type(name: str) -> list[type[Parser]]:
     """Built-in types are found without the cost of looking for added ones."""
     found = [parser for parser in BUILT_IN if parser.type == name]
-    found = found or [parser for parser in _added() if parser.type == name]
+    found = found or [parser for parser in added.parsers() if parser.type == name]
     if not found:
-        known = ", ".join(dict.fromkeys(parser.type for parser in BUILT_IN + _added()))
+        known = ", ".join(dict.fromkeys(parser.type for parser in BUILT_IN + added.parsers()))
         raise ConfigError(f"the type {name!r} is unknown; choose from {known}")
     return found
 
@@ -84,7 +66,7 @@ def recognise(head: str, declared: str | None) -> type[Parser] | None:
             raise ConfigError(reason)
     parser = _earliest(of_type(declared), head) if declared else None
     if not parser:
-        parser = _earliest(BUILT_IN, head) or _earliest(_added(), head)
+        parser = _earliest(BUILT_IN, head) or _earliest(added.parsers(), head)
     if not parser:
         return of_type(declared)[0] if declared else None
     if declared not in (None, parser.type):

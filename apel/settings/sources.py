@@ -133,6 +133,7 @@ def _options(section: Section) -> Options:
         raise section.error(f"attribute.{min(taken)}: every rule has that name; choose another")
     attributes = {name: section.get(f"attribute.{name}", _steady, "") for name in names}
     return Options(
+        job_names=section.flag("job_names", False),
         time_unit=section.choice("time_unit", ("auto", *TICKS), "auto"),
         charge_requeues=section.flag("charge_requeues", True),
         timezone=section.value("timezone", parse_timezone, None),

@@ -14,6 +14,7 @@ class Live:
     collectors: tuple[str, ...] = ()
     schedd_constraint: str = ""
     sacct: tuple[str, ...] = ()  # the command and its own arguments
+    arc: tuple[str, ...] = ()  # ARC CE's accounting databases, or the folders that hold them
     since: date | None = None  # how far back a first reading goes
     timeout: float = 300
 

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from apel.model.errors import ConfigError
-from apel.parsers import registry
+from apel.parsers import added, registry
 from tests.parsers.reading import read, usage
 from tests.paths import ROOT
 
@@ -33,11 +33,11 @@ def install(tmp_path, monkeypatch):
                 print(f"[{group}]", *map(" = ".join, entries.items()), sep="\n", file=file)
         (tmp_path / "apel_minibatch.py").write_text(module)
         monkeypatch.syspath_prepend(tmp_path)
-        registry._added.cache_clear()
+        added.parsers.cache_clear()
 
     yield install
     sys.modules.pop("apel_minibatch", None)
-    registry._added.cache_clear()
+    added.parsers.cache_clear()
 
 
 @pytest.mark.parametrize("declared", [None, "minibatch"])
