@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -37,7 +38,8 @@ class Site:
 
     def publish(self, *sections, source="", send="", benchmark=BENCHMARK):
         """Settings that read the `logs` folder and send to the `spool` folder."""
-        source = f"[source:batch]\npath = logs\nqhost = off\n{source}"
+        qhost = "" if re.search(r"type = (?!gridengine)", source) else "qhost = off\n"
+        source = f"[source:batch]\npath = logs\n{qhost}{source}"
         self.configure(source, benchmark, f"[send]\nto = spool:spool\n{send}", *sections)
 
     def write(self, name, content, *, append=False, aged=True):

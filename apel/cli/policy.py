@@ -2,21 +2,24 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import click
+from sqlalchemy import Connection
 
 from apel.cli.exits import say
 from apel.cli.options import database, existing_database, format_option, with_settings
 from apel.db import policies
 from apel.db.connect import transact
+from apel.health.doubts import doubts
 from apel.model.errors import ConfigError
 from apel.model.text import printable
 from apel.model.times import time_text
 from apel.reports import tables
-from apel.reports.correction import RULE_COLUMNS, Correction, correct
+from apel.reports.correction import COST_KEYS, COSTS, RULE_COLUMNS, Correction, correct
 from apel.settings.model import Settings
 
 _COMPARED = ("jobs", "published_jobs", "wall_hours", "core_hours", "normalised_wall_hours")
@@ -24,7 +27,7 @@ _COMPARED = ("jobs", "published_jobs", "wall_hours", "core_hours", "normalised_w
 
 @click.group("policy")
 def command() -> None:
-    """Correct who jobs belong to, and what cores are worth.
+    """Correct who jobs belong to, and what cores are worth and cost.
 
     The database holds the policy in force. The settings only propose one.
     """
@@ -34,9 +37,9 @@ def command() -> None:
 @format_option("table", "json")
 @with_settings()
 def plan(settings: Settings, format: str) -> None:
-    """Show what the settings' rules and benchmarks would change. Nothing is changed."""
+    """Show what the settings' policy would change. Nothing is changed."""
     with existing_database(_checked(settings)) as engine:
-        correction = transact(engine, partial(correct, settings=settings), keep=False)
+        correction = transact(engine, partial(_correct, settings=settings), keep=False)
     _show(correction, format, "would be rebuilt; `apel policy apply` does that")
 
 
@@ -46,7 +49,7 @@ def plan(settings: Settings, format: str) -> None:
 def apply(settings: Settings, format: str) -> None:
     """Put the settings' policy into force, and rebuild what it changes, for the next send."""
     with database(_checked(settings)) as engine:
-        correction = transact(engine, partial(correct, settings=settings))
+        correction = transact(engine, partial(_correct, settings=settings))
     _show(correction, format, "were rebuilt, and are queued for the next `apel send`")
 
 
@@ -55,7 +58,7 @@ def apply(settings: Settings, format: str) -> None:
 @with_settings()
 def history(settings: Settings, format: str) -> None:
     """Show who changed what, and when."""
-    with existing_database(settings) as engine, engine.connect() as conn:
+    with existing_database(settings, looking=True) as engine, engine.connect() as conn:
         rows = [
             {
                 "id": row.id,
@@ -67,6 +70,12 @@ def history(settings: Settings, format: str) -> None:
             for change in row.changes.split("\n")
         ]
     tables.write(rows, ("id", "applied_at", "by", "change"), format, sys.stdout)
+
+
+def _correct(conn: Connection, settings: Settings) -> Correction:
+    correction = correct(conn, settings)
+    correction.warnings += (doubt.text for doubt in doubts(conn, settings))
+    return correction
 
 
 def _checked(settings: Settings) -> Settings:
@@ -88,11 +97,9 @@ def _show(correction: Correction, format: str, fate: str) -> None:
         or "The settings agree with the policy in force."
     ]
     if correction.usage:
-        parts.append(
-            tables.table(
-                list(map(_side_by_side, correction.usage)), ("month", "site", "vo", *_COMPARED)
-            )
-        )
+        parts.append(_side_by_side(correction.usage, ("month", "site", "vo"), _COMPARED))
+    if correction.costs:
+        parts.append(_side_by_side(correction.costs, COST_KEYS, ("jobs", *COSTS)))
     parts.append(tables.table(correction.rules, RULE_COLUMNS))
     if correction.months:
         parts.append(f"These months {fate}: {', '.join(correction.months)}")
@@ -103,9 +110,10 @@ def _show(correction: Correction, format: str, fate: str) -> None:
     click.echo("\n\n".join(parts))
 
 
-def _side_by_side(row: dict[str, Any]) -> dict[str, Any]:
-    def change(name: str) -> str:
+def _side_by_side(rows: list[dict[str, Any]], keys: Sequence[str], figures: Sequence[str]) -> str:
+    def change(row: dict[str, Any], name: str) -> str:
         before, after = (tables.cell(name, row[f"{name}_{when}"]) for when in ("before", "after"))
         return before if before == after else f"{before} -> {after}"
 
-    return row | {name: change(name) for name in _COMPARED}
+    changes = [row | {name: change(row, name) for name in figures} for row in rows]
+    return tables.table(changes, (*keys, *figures))

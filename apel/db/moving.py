@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from sqlalchemy import ColumnElement, Connection, Table, Text, cast, delete, exists, select, update
 
-from apel.db import audit, schema
+from apel.db import audit, schema, totals
 from apel.db.audit import Tally
 from apel.model.times import DAY_S, month_of
 
@@ -19,7 +19,6 @@ def move(conn: Connection, old: int, new: int) -> None:
         schema.submissions,
         schema.logs,
         schema.conflicts,
-        schema.daily_totals,
     ):
         conn.execute(update(table).where(table.c.cluster_id == old).values(cluster_id=new))
     for table, decided in (schema.identities, "owner_id"), (schema.nodes, "bucket_id"):
@@ -29,8 +28,8 @@ def move(conn: Connection, old: int, new: int) -> None:
     for row in conn.execute(select(schema.tallies).where(schema.tallies.c.cluster_id == old)).all():
         count = Counter({Tally(row.outcome, row.reason, row.month): row._mapping["count"]})
         audit.add_counts(conn, row.source_id, new, count)
-    for table in (schema.tallies, schema.monthly_totals):
-        conn.execute(delete(table).where(table.c.cluster_id == old))
+    conn.execute(delete(schema.tallies).where(schema.tallies.c.cluster_id == old))
+    totals.move(conn, old, new)
     conn.execute(delete(schema.clusters).where(schema.clusters.c.id == old))
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, Engine, delete, or_, select, union, update
+from sqlalchemy import Connection, Engine, delete, insert, or_, select, union, update
 
-from apel.db import bulk, locks, schema
-from apel.db.schema import daily_totals, events, identities, logs, monthly_totals, owners
-from apel.db.totals import KEY, SUMS, USAGE
+from apel.db import bulk, locks, outbox, schema
+from apel.db.relabel import relabel
+from apel.db.schema import daily_totals, events, identities, logs, owners
+from apel.db.totals import DAILY, MONTHLY, merged
 from apel.model.times import DAY_S, days_of, first_day
 
 PERSONAL = ("user", "group", "dn", "account")  # the fields of an owner that can name a person
@@ -51,21 +52,19 @@ def owners_in(conn: Connection, cluster_id: int, day: int) -> list[int]:
 
 def replace_owners(conn: Connection, cluster_id: int, day: int, new: Mapping[int, int]) -> None:
     """Rows that come to have one key are added up."""
-    where = daily_totals.c.cluster_id == cluster_id, daily_totals.c.day == day
-    merged: dict[tuple[int, ...], list[float]] = {}
-    for row in conn.execute(select(*daily_totals.c[(*KEY, *USAGE)]).where(*where)).all():
-        key, usage = (new[row.owner_id], *row[1 : len(KEY)]), list(row[len(KEY) :])
-        if other := merged.get(key):
-            sums = (a + b for a, b in zip(usage[: len(SUMS)], other, strict=False))
-            usage = [*sums, min(usage[-2], other[-2]), max(usage[-1], other[-1])]
-        merged[key] = usage
-    conn.execute(delete(daily_totals).where(*where))
-    rows = [(cluster_id, day, *key, *usage) for key, usage in merged.items()]
-    bulk.insert_rows(conn, daily_totals, daily_totals.c.keys(), rows)
+    for table in DAILY:
+        where = table.c.cluster_id == cluster_id, table.c.day == day
+        relabel(conn, table, "owner_id", new, *where)
+        kept = (table.c[name] for name in ("day", "ran", "is_spread") if name in table.c)
+        rows = conn.execute(merged(table, *kept).where(*where)).mappings().all()
+        conn.execute(delete(table).where(*where))
+        if rows:
+            conn.execute(insert(table), list(map(dict, rows)))
 
 
 def remove_personal_records(conn: Connection, before: int) -> None:
     day = first_day(before)
+    outbox.drop_kept(conn, before_month=before)
     summaries = schema.received_summaries
     conn.execute(update(summaries).where(summaries.c.month < before).values(dn="", digest=None))
     for table, old in (
@@ -82,13 +81,15 @@ def remove_personal_records(conn: Connection, before: int) -> None:
 
 
 def remove_unused_identities(conn: Connection) -> None:
-    for table, users in (
-        (identities, (events.c.identity_id, schema.submissions.c.identity_id)),
-        (owners, (identities.c.owner_id, daily_totals.c.owner_id, monthly_totals.c.owner_id)),
+    spans = schema.owner_spans
+    for column, users in (
+        (identities.c.id, (events.c.identity_id, schema.submissions.c.identity_id)),
+        (spans.c.identity_id, (identities.c.id,)),
+        (owners.c.id, [each.c.owner_id for each in (identities, spans, *DAILY, *MONTHLY)]),
     ):
-        used = set(conn.scalars(union(*(select(column).distinct() for column in users))))
-        unused = set(conn.scalars(select(table.c.id))) - used
-        conn.execute(delete(table).where(bulk.among(conn, table.c.id, unused)))
+        used = set(conn.scalars(union(*(select(each).distinct() for each in users))))
+        unused = set(conn.scalars(select(column))) - used
+        conn.execute(delete(column.table).where(bulk.among(conn, column, unused)))
 
 
 def overwrite_free_space(engine: Engine) -> None:

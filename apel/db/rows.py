@@ -39,7 +39,7 @@ class Total(Attributed, Protocol):
     joined: bool
     jobs: float
     wall_ms: float
-    cpu_ms: float
+    cpu_ms: float | None
     normalised_wall_s: float | None  # as a centre was told it
     first_end: int | None
     last_end: int | None
@@ -53,7 +53,7 @@ class RatedEvent(Attributed, Protocol):
     ended: int
     elapsed: int
     wall_ms: int
-    cpu_ms: int
+    cpu_ms: int | None
     rss_kib: int | None
     vmem_kib: int | None
     gpus: int | None

@@ -1,8 +1,14 @@
-"""What a row of totals adds up, and what one event gives to each sum."""
+"""What a row of totals adds up, and what one event gives to each sum.
 
+A row's sum is known for all of its events or for none: events that differ in which of OPTIONAL
+they have go into different rows. So a figure can always tell what it covers.
+"""
+
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Double, FromClause, case, cast, func, null
+from sqlalchemy import ColumnElement, Double, FromClause, case, cast, func, literal, null
 
 from apel.db.schema import events
 
@@ -14,36 +20,71 @@ class Sums(NamedTuple):
 
     jobs: Number
     wall_ms: Number
-    cpu_ms: Number
     gpu_ms: Number
+    cpu_ms: Number
+    wait_s: Number
+    requested_wall_s: Number
+    requested_kib_ms: Number  # memory times wall time
+    used_kib_ms: Number  # likewise the peak, where the request is known too
+    energy_j: Number
+    series_co2_g: Number  # where the carbon intensity is a series
     core_ms: Number
     cores: Number
-    normalised_wall_s: Number  # these two only as a centre was told them
+    outcome: Number  # 0 where it is not known
+    normalised_wall_s: Number  # these three only as a centre was told them
     normalised_cpu_s: Number
+    normalised_core_s: Number
 
 
-STORED = ("jobs", "wall_ms", "cpu_ms", "gpu_ms")  # the columns that every table of totals adds up
+OPTIONAL = (
+    "cpu_ms", "wait_s", "requested_wall_s", "requested_kib_ms", "used_kib_ms", "energy_j",
+    "series_co2_g",
+)  # fmt: skip
+STORED = ("jobs", "wall_ms", "gpu_ms", *OPTIONAL)
+# Those that accrue while a job runs, and so can be spread over its days.
+SPREAD = ("wall_ms", "gpu_ms", "cpu_ms", "requested_kib_ms", "energy_j", "series_co2_g")
 
 
 def of_event() -> Sums:
     """The usage of a row of `events`."""
-    wall_ms = cast(events.c.wall_ms, Double)
+    event, is_job = events.c, events.c.part == ""
+    wall_ms, wait_s = cast(event.wall_ms, Double), event.ended - event.elapsed - event.submitted
     return Sums(
-        jobs=case((events.c.part == "", 1), else_=0),
-        wall_ms=events.c.wall_ms,
-        cpu_ms=events.c.cpu_ms,
-        gpu_ms=wall_ms * func.coalesce(events.c.gpus, 0),
-        core_ms=wall_ms * events.c.cores,
-        cores=events.c.cores,
+        jobs=case((is_job, 1), else_=0),
+        wall_ms=event.wall_ms,
+        gpu_ms=wall_ms * func.coalesce(event.gpus, 0),
+        cpu_ms=event.cpu_ms,
+        wait_s=case(((wait_s >= 0) & is_job, wait_s)),
+        requested_wall_s=case((is_job, event.requested_wall_s)),
+        requested_kib_ms=wall_ms * event.requested_kib,
+        used_kib_ms=case((event.requested_kib.is_not(None), wall_ms * event.rss_kib)),
+        energy_j=event.energy_j,
+        series_co2_g=null(),
+        core_ms=wall_ms * event.cores,
+        cores=event.cores,
+        outcome=func.coalesce(event.outcome, 0),
         normalised_wall_s=null(),
         normalised_cpu_s=null(),
+        normalised_core_s=null(),
     )
 
 
 def of_total(table: FromClause) -> Sums:
     """The usage of a row of totals. What the table has no column for is missing."""
-    derived = {"core_ms": cast(table.c.wall_ms, Double) * table.c.cores}
+    derived: dict[str, Number] = {
+        "jobs": literal(0),
+        "core_ms": cast(table.c.wall_ms, Double) * table.c.cores,
+    }
+    if "normalised_wall_s" in table.c:
+        derived["normalised_core_s"] = cast(table.c.normalised_wall_s, Double) * table.c.cores
     return Sums(**{name: table.c.get(name, derived.get(name, null())) for name in Sums._fields})
+
+
+def known(usage: Sums, names: tuple[str, ...] = OPTIONAL) -> Number:
+    """One number that tells which of the optional sums a row has, to group by."""
+    columns = (getattr(usage, name) for name in OPTIONAL if name in names)
+    bits = [case((each.is_(None), 0), else_=2**bit) for bit, each in enumerate(columns)]
+    return reduce(add, bits)
 
 
 def summed(column: Number) -> ColumnElement[float]:

@@ -1,25 +1,25 @@
 """The views that administrators query. They are made anew after every migration."""
 
-from functools import reduce
-from operator import add, mul
-
-from sqlalchemy import Connection, Double, case, cast, func, inspect
+from sqlalchemy import Connection, Double, Table, case, cast, inspect, null
 
 from apel.db import sums
-from apel.db.measures import MEASURES, Term
-from apel.db.schema import monthly_totals, rates
+from apel.db.measures import MEASURES, in_sql
+from apel.db.schema import daily_spread, daily_totals, monthly_totals
 from apel.db.sums import Number, Sums
-from apel.model.benchmarks import SI2K_A_UNIT
+from apel.model.events import FACTS, JOB_OUTCOMES
 
 NAMES = (
     "VJobRecords", "VSummaries", "VSuperSummaries", "VNormalisedSummaries",
     "VNormalisedSuperSummaries", "VSyncRecords", "jobs", "monthly_summaries",
+    "daily_summaries",
 )  # fmt: skip
 
 _RATED_EVENTS = """
     FROM events
     JOIN identities i ON i.id = events.identity_id
-    JOIN owners o ON o.id = i.owner_id
+    LEFT JOIN owner_spans s ON s.identity_id = i.id
+        AND s.since <= events.ended / 86400 AND events.ended / 86400 < s.until
+    JOIN owners o ON o.id = COALESCE(s.owner_id, i.owner_id)
     JOIN nodes n ON n.id = events.node_id
     JOIN bucket_rates b ON b.bucket_id = n.bucket_id AND b.scope = i.scope
         AND b.since <= events.ended / 86400 AND events.ended / 86400 < b.until
@@ -33,6 +33,21 @@ _TIMES = (
     "wall_s", "cpu_s", "core_s", "scaled_wall_s", "scaled_cpu_s", "normalised_wall_s",
     "normalised_cpu_s",
 )  # fmt: skip
+_SPREAD = (
+    "wall_s",
+    "cpu_s",
+    "core_s",
+    "gpu_s",
+    "normalised_core_s",
+    "cost",
+    "energy_kwh",
+    "co2_kg",
+)
+_LATER = [
+    name
+    for name, each in MEASURES.items()
+    if each.adds_up and name not in (*_TIMES, "jobs", "gpu_s")
+]
 
 
 def create(conn: Connection) -> None:
@@ -49,6 +64,7 @@ def create(conn: Connection) -> None:
         sql.sync_records(),
         sql.jobs(),
         sql.monthly_summaries(),
+        sql.daily_summaries(),
     )
     for name, body in zip(NAMES, bodies, strict=True):
         conn.exec_driver_sql(f"CREATE VIEW {name} AS {body}")
@@ -83,21 +99,6 @@ _OWNER += ", o.publish AS publish, NULLIF(rates.benchmark, '') AS benchmark, rat
 _MONTH = "month - month / 100 * 100 AS Month, month / 100 AS Year"
 
 
-def _figure(name: str, usage: Sums) -> Number:
-    """A measure of one row, not rounded. It is NULL if all its terms are."""
-    terms = [_term(term, usage) for term in MEASURES[name].terms]
-    if len(terms) == 1:
-        return terms[0]
-    total = reduce(add, (func.coalesce(term, 0) for term in terms))
-    return case((func.coalesce(*terms).is_not(None), total))
-
-
-def _term(term: Term, usage: Sums) -> Number:
-    worth = rates.c.score / case((rates.c.benchmark == "Si2k", SI2K_A_UNIT), else_=1)
-    factors = (worth if name == "worth" else rates.c[name] for name in term.factors)
-    return reduce(mul, factors, cast(term.of(usage), Double) / term.per)
-
-
 class _Definitions:
     def __init__(self, conn: Connection) -> None:
         self._dialect, self._postgresql = conn.dialect, conn.dialect.name == "postgresql"
@@ -112,14 +113,25 @@ class _Definitions:
 
         The nudge makes up for binary fractions, in which 50 times 1.15 is below 57.5.
         """
-        nudged = f"({self._text(_figure(figure, sums.of_event()))}) * (1 + 1e-15) + 0.5"
+        nudged = (
+            f"({self._text(in_sql(MEASURES[figure].terms, sums.of_event()))}) * (1 + 1e-15) + 0.5"
+        )
         return f"CAST({'floor' if self._postgresql else ''}({nudged}) AS BIGINT)"
 
     def _text(self, number: Number) -> str:
         return str(number.compile(dialect=self._dialect, compile_kwargs={"literal_binds": True}))
 
     def _figures(self, usage: Sums, *names: str) -> str:
-        return ", ".join(f"{self._text(_figure(name, usage))} AS {name}" for name in names)
+        """Of one row, unrounded."""
+        numbers = (self._text(in_sql(MEASURES[name].terms, usage)) for name in names)
+        return ", ".join(f"{number} AS {name}" for number, name in zip(numbers, names, strict=True))
+
+    def _later(self, usage: Sums) -> str:
+        """The keys and figures that every view of usage ends with."""
+        outcomes = dict(enumerate(JOB_OUTCOMES, 1))
+        outcome = self._text(case(outcomes, value=usage.outcome))
+        keys = _texts("qos", "gpu_model", "issuer", "department")
+        return f"{outcome} AS outcome, {keys}, {self._figures(usage, *_LATER)}"
 
     def jobs(self) -> str:
         return f"""
@@ -129,8 +141,43 @@ class _Definitions:
                 events.cores AS cores, NULLIF(events.nodes, 0) AS nodes,
                 {self._figures(sums.of_event(), *_TIMES)},
                 events.gpus AS gpus, events.rss_kib AS rss_kib, events.vmem_kib AS vmem_kib,
-                COALESCE(l.path, m.name) AS read_from, events.line AS line
+                COALESCE(l.path, m.name) AS read_from, events.line AS line,
+                {self._later(sums.of_event())}, {self._facts()}
             {_RATED_EVENTS}"""
+
+    def _facts(self) -> str:
+        """`outcome` stands among the keys."""
+        columns = {name: f'events."{name}"' for name in FACTS if name != "outcome"}
+        columns |= {name: self.time(columns[name]) for name in ("submitted", "eligible")}
+        return ", ".join(f'{column} AS "{name}"' for name, column in columns.items())
+
+    def daily_summaries(self) -> str:
+        """A day's totals, and then what spreading takes from each day and gives to it."""
+        parts = (daily_totals, "day", 1), (daily_spread, "day", -1), (daily_spread, "ran", 1)
+        return " UNION ALL ".join(self._days(*part) for part in parts)
+
+    def _days(self, table: Table, time: str, sign: int) -> str:
+        usage, name = sums.of_total(table), table.name
+        day = (
+            f"DATE '1970-01-01' + {time}"
+            if self._postgresql
+            else f"date({time} * 86400, 'unixepoch')"
+        )
+        spread = ", ".join(
+            f"{sign} * ({self._text(in_sql(MEASURES[figure].terms, usage))}) AS spread_{figure}"
+            for figure in _SPREAD
+        )
+        if table is daily_spread:  # it adds nothing by the day of ending
+            usage = usage._replace(
+                **{each: cast(null(), Double) for each in (*sums.SPREAD, "core_ms")}
+            )
+        return f"""
+            SELECT {day} AS day, {_OWNER}, {self._text(usage.jobs)} AS jobs, {name}.cores AS cores,
+                NULLIF({name}.nodes, 0) AS nodes, {self._figures(usage, *_TIMES, "gpu_s")},
+                {spread}, {self._later(usage)}
+            FROM {name}
+            JOIN owners o ON o.id = {name}.owner_id
+            JOIN rates ON rates.id = {name}.rate_id"""
 
     def monthly_summaries(self) -> str:
         year, month = (
@@ -147,7 +194,8 @@ class _Definitions:
                 monthly_totals.cores AS cores, NULLIF(monthly_totals.nodes, 0) AS nodes,
                 {self._figures(sums.of_total(monthly_totals), *_TIMES, "gpu_s")},
                 {self.time("monthly_totals.first_end")} AS first_end,
-                {self.time("monthly_totals.last_end")} AS last_end
+                {self.time("monthly_totals.last_end")} AS last_end,
+                {self._later(sums.of_total(monthly_totals))}
             FROM monthly_totals
             JOIN owners o ON o.id = monthly_totals.owner_id
             JOIN rates ON rates.id = monthly_totals.rate_id"""
@@ -164,7 +212,7 @@ class _Definitions:
         return f"""
             SELECT {self.time("COALESCE(l.read_at, m.received_at)")} AS UpdateTime, {who},
                 {self.whole("scaled_wall_s")} AS WallDuration,
-                {self.whole("scaled_cpu_s")} AS CpuDuration,
+                COALESCE({self.whole("scaled_cpu_s")}, 0) AS CpuDuration,
                 CASE WHEN o.parallel THEN events.cores ELSE 0 END AS Processors,
                 CASE WHEN o.parallel THEN events.nodes ELSE 0 END AS NodeCount,
                 {self.time("events.ended - events.elapsed")} AS StartTime,

@@ -42,6 +42,13 @@ class Attribution(NamedTuple):
     parallel: bool = True
     joined: bool = False  # whether a BLAH line was found
     rules: str = ""  # the names of all that match, one a line; the first has decided
+    qos: str = ""
+    gpu_model: str = ""
+    issuer: str = ""
+    department: str = ""
+
+
+FIRST_FIELDS = Attribution._fields.index("qos")  # those of format 0001, and of any message
 
 
 class _Token(NamedTuple):
@@ -51,6 +58,8 @@ class _Token(NamedTuple):
 
 
 class Attributor:
+    """Applies a policy's rules to identities."""
+
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._issuers = {rule.name: _issuers_named(rule) for rule in policy.rules}
@@ -102,6 +111,9 @@ class Attributor:
             parallel=identity.parallel,
             joined=bool(identity.ce_id or identity.ce_dn or identity.ce_fqan),
             rules="\n".join(each.name for each in rules),
+            qos=identity.qos,
+            gpu_model=identity.gpu_model,
+            issuer=token.issuer,
         )
 
     def _token(self, identity: Identity) -> _Token:
@@ -147,8 +159,10 @@ def _issuers_named(rule: Rule) -> set[str]:
 
 def stated_identity(owner: Attribution, fqan: str) -> Identity:
     """At a centre the sender has decided. Its word is kept in place of a logged identity."""
-    return Identity(fqan=fqan, attributes=json.dumps(owner._asdict()))
+    return Identity(
+        fqan=fqan, attributes=json.dumps(dict(list(owner._asdict().items())[:FIRST_FIELDS]))
+    )
 
 
 def stated_attribution(identity: Identity, site: str) -> Attribution:
-    return Attribution(**json.loads(identity.attributes))._replace(site=site)
+    return Attribution(**json.loads(identity.attributes or "{}"))._replace(site=site)

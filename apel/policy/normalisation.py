@@ -5,17 +5,20 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import translate
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple, TypeVar
 
 from apel.model.benchmarks import BENCHMARKS
 from apel.model.events import Node
 from apel.policy.model import FOREVER, Benchmark, Dated, Multipliers, Policy
+from apel.policy.tariffs import Tariff, tariff
 
 D = TypeVar("D", bound=Dated)
 
 
 class Normalisation(NamedTuple):
+    """What turns raw time into scaled and normalised time."""
+
     benchmark: str = ""
     score: float | None = None
     cpu_factor: float = 1.0
@@ -23,16 +26,39 @@ class Normalisation(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A rate for jobs that came through `scope`, a submit host, or through any other if ""."""
+    """What holds for the jobs of one scope, from the day `since` to the day before `until`."""
 
     scope: str
     since: int
     until: int
-    rate: Normalisation
+    normalisation: Normalisation
+    tariff: Tariff
 
 
 # Hosts with equal spans share a bucket. A scope's spans cover every day.
 Bucket = tuple[Span, ...]
+
+# The fields of an attribution to which an entry can be limited, the narrowest first. A scope is
+# their values where an entry names them, and "" where none does.
+LIMITS = ("submit_host", "gpu_model", "qos", "queue")
+
+
+def limit(entry: Dated, name: str) -> tuple[str, ...]:
+    """The values of one of LIMITS for which the entry holds, or none if it holds for all."""
+    values = getattr(entry, name, ())
+    return tuple(map(str.lower, [values] if values and isinstance(values, str) else values))
+
+
+def named_limits(entries: Sequence[Dated]) -> dict[str, list[str]]:
+    """For each of LIMITS, the values that scopes can have."""
+    return {
+        name: sorted({"", *(value for entry in entries for value in limit(entry, name))})
+        for name in LIMITS
+    }
+
+
+def _scope_text(values: Iterable[str]) -> str:
+    return "\t".join(values).rstrip("\t")
 
 
 def is_pattern(host: str) -> bool:
@@ -54,23 +80,27 @@ class _Reach:
 
 
 class Normaliser:
+    """Applies a policy's dated entries to nodes."""
+
     def __init__(self, policy: Policy) -> None:
-        self._entries: tuple[Dated, ...] = (*policy.benchmarks, *policy.multipliers)
+        self._entries = sorted(policy.dated, key=precedence, reverse=True)
         self._reaches = [_Reach(entry) for entry in self._entries]
-        self._scopes = sorted({"", *(entry.submit_host.lower() for entry in self._entries)})
+        self._named = named_limits(self._entries)
         self._bucket = cache(self._find_bucket)
 
-    def scope(self, submit_host: str) -> str:
-        return submit_host.lower() if submit_host.lower() in self._scopes else ""
+    def scope(self, who: object) -> str:
+        """That of an attribution's jobs."""
+        values = ((getattr(who, name).lower(), named) for name, named in self._named.items())
+        return _scope_text(value if value in named else "" for value, named in values)
 
     def bucket(self, node: Node, cluster: str) -> Bucket:
         return self._bucket(node._replace(host=""), self._covering(node.host, cluster))
 
     def explain(self, node: Node, cluster: str, submit_host: str, day: int) -> str:
         """Where the benchmark and the multipliers for one job come from."""
-        benchmarks, multipliers = self._split(self._covering(node.host, cluster))
-        benchmark = _in_force(benchmarks, self.scope(submit_host), day)
-        override = _in_force(multipliers, self.scope(submit_host), day)
+        scope = submit_host.lower(), *[""] * (len(LIMITS) - 1)
+        holding = _on(self._within(self._covering(node.host, cluster), scope), day)
+        benchmark, override = _first(Benchmark, holding), _first(Multipliers, holding)
         if benchmark and benchmark.hosts:
             return f"[benchmark:{benchmark.name}], for this host, so not scaled as well"
         if node.scores:
@@ -83,30 +113,40 @@ class Normaliser:
         host, cluster = host.lower(), cluster.lower()
         return tuple(n for n, reach in enumerate(self._reaches) if reach.covers(host, cluster))
 
-    def _split(self, places: Sequence[int]) -> tuple[list[Benchmark], list[Multipliers]]:
-        entries = [self._entries[place] for place in places]
-        return (
-            [entry for entry in entries if isinstance(entry, Benchmark)],
-            [entry for entry in entries if isinstance(entry, Multipliers)],
-        )
+    def _within(self, places: Sequence[int], scope: Sequence[str]) -> list[Dated]:
+        return [
+            entry
+            for entry in map(self._entries.__getitem__, places)
+            if all(
+                value in (limit(entry, name) or [value])
+                for name, value in zip(LIMITS, scope, strict=True)
+            )
+        ]
 
     def _find_bucket(self, node: Node, places: tuple[int, ...]) -> Bucket:
-        benchmarks, multipliers = self._split(places)
-        entries: tuple[Dated, ...] = (*benchmarks, *multipliers)
-        days = sorted({0, FOREVER, *(day for each in entries for day in (each.since, each.until))})
         spans: list[Span] = []
-        for scope in self._scopes:
-            for since, until in pairwise(days):
-                chosen = _in_force(benchmarks, scope, since), _in_force(multipliers, scope, since)
-                rate = _rate(node, *chosen)
-                if since and spans[-1].rate == rate:
+        for scope in product(*self._named.values()):
+            entries = self._within(places, scope)
+            days = {0, FOREVER, *(day for each in entries for day in (each.since, each.until))}
+            for since, until in pairwise(sorted(days)):
+                holding = _on(entries, since)
+                chosen = _first(Benchmark, holding), _first(Multipliers, holding)
+                span = Span(
+                    _scope_text(scope), since, until, _normalisation(node, *chosen), tariff(holding)
+                )
+                if since and (span.normalisation, span.tariff) == (
+                    spans[-1].normalisation,
+                    spans[-1].tariff,
+                ):
                     spans[-1] = spans[-1]._replace(until=until)
                 else:
-                    spans.append(Span(scope, since, until, rate))
+                    spans.append(span)
         return tuple(spans)
 
 
-def _rate(node: Node, benchmark: Benchmark | None, override: Multipliers | None) -> Normalisation:
+def _normalisation(
+    node: Node, benchmark: Benchmark | None, override: Multipliers | None
+) -> Normalisation:
     # A host with a benchmark of its own is not scaled as well.
     if benchmark and benchmark.hosts:
         return Normalisation(benchmark.type, benchmark.value)
@@ -123,26 +163,15 @@ def _rate(node: Node, benchmark: Benchmark | None, override: Multipliers | None)
     )
 
 
-def precedence(entry: Dated) -> tuple[bool, bool, bool, int]:
+def precedence(entry: Dated) -> tuple[int, ...]:
     """The narrowest entry wins, and of those the latest to begin."""
-    return bool(entry.hosts), bool(entry.submit_host), bool(entry.cluster), entry.since
+    by_host, *by_job = (bool(limit(entry, name)) for name in LIMITS)
+    return *by_job, bool(entry.hosts), by_host, bool(entry.cluster), entry.since
 
 
-def _in_force(entries: Iterable[D], scope: str, day: int) -> D | None:
-    holding = (
-        entry
-        for entry in entries
-        if entry.since <= day < entry.until and entry.submit_host.lower() in ("", scope)
-    )
-    return max(holding, key=precedence, default=None)
+def _on(entries: Iterable[Dated], day: int) -> list[Dated]:
+    return [entry for entry in entries if entry.since <= day < entry.until]
 
 
-def changed_spans(old: Bucket, new: Bucket) -> Iterable[Span]:
-    """The parts of the old spans over which the rate differs."""
-    scopes = {span.scope for span in new}
-    for before in old:
-        for after in new:
-            since, until = max(before.since, after.since), min(before.until, after.until)
-            same_scope = after.scope == (before.scope if before.scope in scopes else "")
-            if same_scope and since < until and before.rate != after.rate:
-                yield Span(before.scope, since, until, before.rate)
+def _first(kind: type[D], entries: Iterable[Dated]) -> D | None:
+    return next((entry for entry in entries if isinstance(entry, kind)), None)

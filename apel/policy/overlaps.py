@@ -1,14 +1,15 @@
-"""Find benchmarks or multipliers of which neither would win."""
+"""Find dated entries of which neither would win."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import fields
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import combinations, product
 from string import printable
 
-from apel.policy.model import Dated
-from apel.policy.normalisation import is_pattern, precedence
+from apel.policy.model import Dated, Power, Price
+from apel.policy.normalisation import LIMITS, is_pattern, limit, precedence
 
 _TOKEN = re.compile(r"\[!?\]?[^\]]*\]|.", re.DOTALL)
 
@@ -18,11 +19,22 @@ def ambiguous(entries: Sequence[Dated]) -> tuple[Dated, Dated] | None:
         if (
             precedence(one) == precedence(other)
             and one.cluster.lower() == other.cluster.lower()
-            and one.submit_host.lower() == other.submit_host.lower()
+            and all(_share(limit(one, name), limit(other, name)) for name in LIMITS)
+            and _share(_stated(one), _stated(other))
             and (not one.hosts or _share_a_host(one.hosts, other.hosts))
         ):
             return one, other
     return None
+
+
+def _share(these: Sequence[str], those: Sequence[str]) -> bool:
+    return not these or not set(these).isdisjoint(those)
+
+
+def _stated(entry: Dated) -> list[str]:
+    """Prices and watts are chosen value by value, so entries that state other ones do not clash."""
+    names = [field.name for field in fields(entry)] if isinstance(entry, Price | Power) else []
+    return [name for name in names if isinstance(getattr(entry, name), float)]
 
 
 def _share_a_host(these: Sequence[str], those: Sequence[str]) -> bool:

@@ -6,14 +6,15 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from apel.db import clusters, outbox, totals
+from apel.db import clusters, outbox, policies, totals
 from apel.db.queries import Selection
 from apel.model.times import month_of, month_text
 from apel.policy.model import Policy
-from apel.reports.usage import hours, usage
+from apel.reports.usage import grouped, hours, usage
 from apel.settings.model import Settings
 from apel.totals.apply import apply, proposed
 from apel.totals.summariser import summarise
+from apel.totals.usage import Usage
 
 _KEYS = ("month", "site", "vo")
 _MEASURES = (
@@ -26,6 +27,8 @@ _MEASURES = (
 )
 USAGE_COLUMNS = (*_KEYS, *(f"{name}_{when}" for name in _MEASURES for when in ("before", "after")))
 RULE_COLUMNS = ("rule", "matches", "decides", "alone", "core_hours")
+COST_KEYS = ("department", "vo")
+COSTS = ("cost", "energy_kwh", "co2_kg")
 NO_RULE = "(no rule)"
 
 
@@ -37,6 +40,7 @@ class Correction:
     rules: list[dict[str, Any]] = field(default_factory=list)
     sealed: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    costs: list[dict[str, Any]] = field(default_factory=list)  # who pays or emits otherwise
 
 
 def correct(conn: Connection, settings: Settings) -> Correction:
@@ -45,10 +49,15 @@ def correct(conn: Connection, settings: Settings) -> Correction:
     correction = Correction(proposal.changes)
     local = clusters.local(conn)
     if proposal.changes:
-        before = _usage(conn, list(local))
+        in_force = policies.in_force(conn)
+        published = bool(proposal.sites) or in_force.for_messages != proposal.policy.for_messages
+        costed = any(each != each.for_messages for each in (in_force, proposal.policy))
+        before, spent = _usage(conn, list(local)), _costs(conn, list(local)) if costed else {}
         days = apply(conn, proposal)
         correction.months = sorted({month_text(month_of(day)) for day in days})
         correction.usage = _differences(before, _usage(conn, list(local)))
+        if costed:
+            correction.costs = _cost_differences(spent, _costs(conn, list(local)))
         correction.sealed = sorted(
             {
                 month_text(month)
@@ -56,7 +65,7 @@ def correct(conn: Connection, settings: Settings) -> Correction:
                 if n in local and month < local[n].sealed_before
             }
         )
-        if one_by_one := days & outbox.digest_bytes_by_day(conn).keys():
+        if published and (one_by_one := days & outbox.digest_bytes_by_day(conn).keys()):
             months = ", ".join(sorted({month_text(month_of(day)) for day in one_by_one}))
             correction.warnings.append(
                 f"jobs of {months} were sent one by one. An APEL centre cannot withdraw a job "
@@ -68,15 +77,34 @@ def correct(conn: Connection, settings: Settings) -> Correction:
 
 
 def _usage(conn: Connection, cluster_ids: list[int]) -> dict[tuple[Any, ...], dict[str, Any]]:
-    def rows(**where: Any) -> dict[tuple[Any, ...], dict[str, Any]]:
-        found = usage(conn, _KEYS, Selection(where={"cluster_id": cluster_ids, **where}))
-        return {tuple(row[key] or "" for key in _KEYS): row for row in found}
-
-    published = rows(publish=[True])
+    figures = [name.replace("_hours", "_s") for name in _MEASURES if name != "published_jobs"]
+    selection = Selection(where={"cluster_id": cluster_ids})
+    parts: defaultdict[tuple[Any, ...], dict[bool, Usage]] = defaultdict(dict)
+    for (*key, publish), found in grouped(conn, (*_KEYS, "publish"), selection, figures).items():
+        parts[tuple(key)][publish] = found
     return {
-        key: row | {"published_jobs": published[key]["jobs"] if key in published else 0}
-        for key, row in rows().items()
+        key: {name: Usage.of(found.values())[name] for name in figures}
+        | {"published_jobs": found[True]["jobs"] if True in found else 0}
+        for key, found in parts.items()
     }
+
+
+def _costs(conn: Connection, cluster_ids: list[int]) -> dict[tuple[Any, ...], Usage]:
+    return grouped(conn, COST_KEYS, Selection(where={"cluster_id": cluster_ids}), COSTS)
+
+
+def _cost_differences(before: dict[Any, Usage], after: dict[Any, Usage]) -> list[dict[str, Any]]:
+    rows = []
+    for key in sorted(before.keys() | after.keys()):
+        was, now = before.get(key, Usage([])), after.get(key, Usage([]))
+        if any(was[name] != now[name] for name in ("jobs", *COSTS)):
+            row: dict[str, Any] = {
+                name: value or None for name, value in zip(COST_KEYS, key, strict=True)
+            }
+            for name in "jobs", *COSTS:
+                row |= {f"{name}_before": was[name], f"{name}_after": now[name]}
+            rows.append(row)
+    return rows
 
 
 def _differences(
@@ -104,7 +132,10 @@ def _rules(conn: Connection, policy: Policy) -> list[dict[str, Any]]:
     }
     local = clusters.local(conn)
     for row in usage(
-        conn, ("cluster_id", "month", "rules"), Selection(where={"cluster_id": list(local)})
+        conn,
+        ("cluster_id", "month", "rules"),
+        Selection(where={"cluster_id": list(local)}),
+        ("jobs", "core_s"),
     ):
         if row["month"] >= month_text(local[row["cluster_id"]].sealed_before):
             names = (row["rules"] or NO_RULE).split("\n")

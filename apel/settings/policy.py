@@ -1,19 +1,34 @@
-"""Read [rule:], [benchmark:], [multipliers:] and [policy]."""
+"""Read [rule:], [benchmark:], [multipliers:], [price:], [power:], [carbon:] and [policy]."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from math import prod
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from apel.classad import expressions
 from apel.model.benchmarks import BENCHMARKS
 from apel.model.times import day_of
 from apel.policy.attribution import NAMES
-from apel.policy.model import FOREVER, Benchmark, Dated, Multipliers, Policy, Rule
+from apel.policy.model import (
+    FOREVER,
+    Benchmark,
+    Carbon,
+    Dated,
+    Multipliers,
+    Policy,
+    Power,
+    Price,
+    Rule,
+)
+from apel.policy.normalisation import D, named_limits
 from apel.policy.overlaps import ambiguous
+from apel.settings import carbon, departments
 from apel.settings.section import Section, nearest, parse_date
 
-KINDS = ("policy", "rule", "benchmark", "multipliers")
+KINDS = ("policy", "rule", "benchmark", "multipliers", "price", "power", "carbon")
+MOST_SCOPES = 5000
 # Slurm's wn[01-20] and wn[1,2] are valid patterns too, but for other hosts.
 _HOST_LIST = re.compile(r"\[\d+-\d\d+\]|\[[^\]]*$")
 
@@ -22,18 +37,32 @@ def read(sections: Mapping[str, list[Section]], attributes: Collection[str]) -> 
     """`attributes` are the names that sources add to those that every rule may use."""
     if not any(sections[kind] for kind in KINDS):
         return None
-    by_name = attrgetter("name")
+    (general,) = sections["policy"] or [Section(Path(), "policy", {})]
     policy = Policy(
         rules=tuple(_rule(section, (*NAMES, *attributes)) for section in sections["rule"]),
-        benchmarks=tuple(sorted(map(_benchmark, sections["benchmark"]), key=by_name)),
-        multipliers=tuple(sorted(map(_multipliers, sections["multipliers"]), key=by_name)),
-        trust_routed_tokens=all(
-            section.flag("trust_routed_tokens", True) for section in sections["policy"]
+        benchmarks=_entries(_benchmark, sections["benchmark"]),
+        multipliers=_entries(_multipliers, sections["multipliers"]),
+        trust_routed_tokens=general.flag("trust_routed_tokens", True),
+        currency=_currency(sections["price"]),
+        prices=_entries(_price, sections["price"]),
+        power=_entries(_power, sections["power"]),
+        carbon=_entries(_carbon, sections["carbon"]),
+        departments=general.get(
+            "departments", lambda text: departments.read(general.located(text)), ()
         ),
     )
-    _refuse_overlaps(policy.benchmarks, sections["benchmark"])
-    _refuse_overlaps(policy.multipliers, sections["multipliers"])
+    if prod(map(len, named_limits(policy.dated).values())) > MOST_SCOPES:
+        raise next(each for kind in reversed(KINDS) for each in sections[kind]).error(
+            f"and its like name over {MOST_SCOPES:,} combinations of queue, QOS, GPU model and "
+            "submit host; leave the commonest to an entry that names none"
+        )
     return policy
+
+
+def _entries(read: Callable[[Section], D], sections: list[Section]) -> tuple[D, ...]:
+    entries = tuple(sorted(map(read, sections), key=attrgetter("name")))
+    _refuse_overlaps(entries, sections)
+    return entries
 
 
 def _rule(section: Section, names: Collection[str]) -> Rule:
@@ -84,6 +113,60 @@ def _multipliers(section: Section) -> Multipliers:
     if not (cpu or wall):
         raise section.error("needs `cpu` or `wall`")
     return multipliers
+
+
+def _price(section: Section) -> Price:
+    limits = _limits(section, "queue", "qos", "gpu_model")
+    return Price(
+        **_dated(section), **limits, **_stated(section, "core_hour", "gpu_hour", "gib_hour")
+    )
+
+
+def _currency(prices: list[Section]) -> str:
+    named = {section.name("currency"): section for section in prices}
+    named.pop("", None)
+    if len(named) > 1:
+        one, other, *_ = named
+        raise named[other].error(
+            f"has the currency {other}, and another price {one}; a site has one"
+        )
+    return next(iter(named), "")
+
+
+def _power(section: Section) -> Power:
+    limits = _limits(section, "gpu_model")
+    power = Power(**_dated(section), **limits, **_stated(section, "core_watts", "gpu_watts", "pue"))
+    if power.pue is not None and not 1 <= power.pue <= 10:
+        raise section.error(
+            "`pue` is all energy over that of the computers, so from 1 to 10", "pue"
+        )
+    return power
+
+
+def _carbon(section: Section) -> Carbon:
+    column, dated = section.name("column"), _dated(section)
+    series: tuple[tuple[int, int, float], ...] = section.get(
+        "file", lambda text: carbon.read(section.located(text), column), ()
+    )
+    constant = section.number("g_per_kwh", -1, carbon.MOST_G_PER_KWH, zero=True)
+    section.finish()
+    if bool(series) == (constant >= 0):
+        raise section.error("needs either `g_per_kwh` or `file`")
+    return Carbon(g_per_kwh=None if series else constant, series=series, **dated)
+
+
+def _limits(section: Section, *keys: str) -> dict[str, Any]:
+    """Only commas separate them, as a GPU's model may hold a space."""
+    values = {key: section.name(key).lower().replace(";", ",").split(",") for key in keys}
+    return {key: tuple(sorted({each.strip() for each in values[key]} - {""})) for key in keys}
+
+
+def _stated(section: Section, *keys: str) -> dict[str, Any]:
+    values = {key: section.number(key, -1, zero=True) for key in keys}
+    section.finish()
+    if max(values.values()) < 0:
+        raise section.error(f"needs {' or '.join(f'`{key}`' for key in keys)}")
+    return {key: value for key, value in values.items() if value >= 0}
 
 
 def _dated(section: Section) -> dict[str, Any]:

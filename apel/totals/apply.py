@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Engine
 
-from apel.db import audit, clusters, events, locks, outbox, policies, totals
+from apel.db import audit, clusters, locks, outbox, policies, totals
 from apel.db.connect import transact
 from apel.model.text import storable
-from apel.model.times import month_of
 from apel.policy.model import Policy, differences
 from apel.settings.model import Settings
 from apel.settings.sources import COMMAND_LINE
-from apel.totals import assign
+from apel.totals import assign, moves
 from apel.totals.summariser import summarise
 
 UNAPPLIED = (
@@ -64,22 +63,26 @@ def _sites(conn: Connection, settings: Settings) -> dict[int, str]:
 
 
 def apply(conn: Connection, proposal: Proposal) -> set[int]:
-    """Return the days whose totals were rebuilt."""
+    """Put it into force, and return the days whose totals changed."""
     summarise(conn)
+    stale_from = _first_new_day(policies.in_force(conn), proposal.policy)
     policies.record(conn, proposal.policy, int(time.time()), _who(), proposal.changes)
+    if stale_from is not None:
+        policies.store_series(conn, proposal.policy.carbon)
     for cluster_id, site in proposal.sites.items():
         clusters.change(conn, cluster_id, site=site)
-    owners = assign.assign_attributions(conn, proposal.policy, new_only=False)
-    spans = assign.assign_buckets(conn, proposal.policy, new_only=False)
-    local = clusters.local(conn)
-    affected = {
-        (cluster, day)
-        for cluster, day in totals.days_with(conn, owners, spans)
-        if cluster in local and month_of(day) >= local[cluster].sealed_before
-    }
-    events.note_dirty(conn, affected)
-    summarise(conn)
-    return {day for _, day in affected}
+    attributions, scopes = assign.assign_attributions(conn, proposal.policy, new_only=False)
+    buckets = assign.assign_buckets(conn, proposal.policy, new_only=False)
+    return moves.follow(conn, attributions, moves.of_rates(conn, buckets, scopes), stale_from)
+
+
+def _first_new_day(old: Policy, new: Policy) -> int | None:
+    """The first on which their carbon series differ."""
+    these, those = (
+        {(entry.name, *value) for entry in each.carbon for value in entry.series}
+        for each in (old, new)
+    )
+    return min((since // 24 for _, since, _, _ in these ^ those), default=None)
 
 
 def _who() -> str:

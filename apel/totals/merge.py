@@ -12,6 +12,9 @@ from apel.policy.attribution import Attribution
 from apel.policy.normalisation import Normalisation
 
 _STATED = ("submit_host", "dn", "vo", "vo_group", "vo_role", "infrastructure", "description")
+_AS_SENT = (
+    "cores", "nodes", "jobs", "first_end", "last_end", "normalised_wall_s", "normalised_cpu_s",
+)  # fmt: skip
 
 
 def rebuild_month(conn: Connection, cluster: Cluster, month: int, own: Iterable[Any]) -> None:
@@ -41,10 +44,11 @@ def rebuild_month(conn: Connection, cluster: Cluster, month: int, own: Iterable[
         conn, [Normalisation(row.benchmark, row.score) for row in rows]
     )
     added = (
-        (owner_id, rate_id, row.cores, row.nodes, row.jobs, row.wall_s * 1000, row.cpu_s * 1000, 0,
-         row.first_end, row.last_end, row.normalised_wall_s, row.normalised_cpu_s)
+        {name: getattr(row, name) for name in _AS_SENT}
+        | {"owner_id": owner_id, "rate_id": rate_id, "gpu_ms": 0}
+        | {"wall_ms": row.wall_s * 1000, "cpu_ms": row.cpu_s * 1000}
         for row, owner_id, rate_id in zip(rows, owner_ids, rate_ids, strict=True)
-    )  # fmt: skip
+    )
     totals.add_to_month(conn, cluster.id, month, added)
 
 

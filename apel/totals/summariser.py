@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection
 
-from apel.db import clusters, locks, outbox, policies, totals
+from apel.db import clusters, days, locks, outbox, policies, totals
 from apel.db.rows import Total
 from apel.model.times import month_of
 from apel.totals import assign, merge
@@ -26,16 +26,23 @@ def summarise(conn: Connection) -> None:
     known = clusters.by_id(conn)
     dirty_days = {(cluster, day) for cluster, day in dirty_days if cluster in known}
     # A sealed day has no events to rebuild it from.
-    totals.rebuild_days(
+    days.rebuild(
         conn, [(c, day) for c, day in dirty_days if month_of(day) >= known[c].sealed_before]
     )
-    rebuild_months(conn, {(cluster, month_of(day)) for cluster, day in dirty_days})
-    outbox.note_unsent(conn, {day for _, day in dirty_days})
+    roll_up(conn, dirty_days)
+
+
+def roll_up(conn: Connection, changed: days.Days) -> None:
+    """Rebuild all that follows from these days' totals, and have them looked at for sending."""
+    days.rebuild_overview(conn, changed)
+    rebuild_months(conn, {(cluster, month_of(day)) for cluster, day in changed})
+    outbox.note_unsent(conn, {day for _, day in changed})
 
 
 def rebuild_months(conn: Connection, changed: Iterable[tuple[int, int]]) -> None:
     """Each is a cluster and a month."""
     known, changed = clusters.by_id(conn), set(changed)
+    totals.note_change(conn)
     local = {number for number, cluster in known.items() if not cluster.remote}
     for month in sorted({month for _, month in changed}):
         dirty = {cluster for cluster, each in changed if each == month}

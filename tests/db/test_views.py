@@ -51,7 +51,8 @@ def test_the_columns_are_apel_s_and_the_manual_s(site):
         assert [each.lower() for each in found.pop(name)] == columns.lower().split()
         assert site.sql(f"SELECT {', '.join(columns.split())} FROM {name}")
     for name, columns in found.items():
-        cells = re.findall(rf"^\| (?:both|`{name}`) \|([^|]*)", MANUAL, re.MULTILINE)
+        places = f"all|`{name}`" + ("|summaries" if name.endswith("summaries") else "")
+        cells = re.findall(rf"^\| (?:{places}) \|([^|]*)", MANUAL, re.MULTILINE)
         assert sorted(columns) == sorted(re.findall(r"\w+", " ".join(cells)))
 
 
