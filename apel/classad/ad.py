@@ -1,7 +1,7 @@
 """One ad, read lazily: literals in Python, and anything else by classad2."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from apel.classad import expressions
 from apel.classad.expressions import STRING, Attributes, Value
@@ -21,21 +21,24 @@ _WORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None, "er
 class Ad:
     """Expression texts, in new ClassAd syntax, by lower-cased name.
 
-    `texts` may hold only the attributes that the reader asked for. `whole` then gives them all,
-    for the few ads in which one refers to others.
+    `texts` may hold only the attributes that were `wanted`. `whole` then gives them all, for the
+    few ads in which one refers to others.
     """
 
-    __slots__ = ("_whole", "texts")
+    __slots__ = ("_wanted", "_whole", "texts")
 
     def __init__(
-        self, texts: dict[str, str], whole: Callable[[], dict[str, str]] | None = None
+        self,
+        texts: dict[str, str],
+        whole: Callable[[], dict[str, str]] | None = None,
+        wanted: Container[str] = (),
     ) -> None:
         self.texts = texts
-        self._whole = whole
+        self._whole, self._wanted = whole, wanted
 
     def value(self, name: str) -> Value:
         text = self.texts.get(name)
-        if text is None:
+        if not text:
             return None
         # Most numbers are whole, and HTCondor writes its durations as 7.0.
         if len(text) < 20:
@@ -73,22 +76,22 @@ class Ad:
 
     def reach(self, names: Iterable[str]) -> Attributes:
         """These attributes, and all that they refer to."""
-        if self._whole:
-            self.texts, self._whole = self._whole(), None
         found: dict[str, str] = {}
         waiting: list[tuple[str, tuple[str, ...]]] = [(name, ()) for name in names]
         for count, (name, path) in enumerate(waiting):
             if count > MAX_REFERENCES or len(path) > 100:
                 raise BadRecord("an expression refers to too many others")
-            if name in self.texts and name not in path:
+            if self._whole and name not in self._wanted:
+                self.texts, self._whole = self._whole(), None
+            if self.texts.get(name) and name not in path:
                 found[name] = self.texts[name]
                 waiting += [(word, (*path, name)) for word in expressions.words(found[name])]
         return tuple(sorted(found.items()))
 
 
 def is_literal(text: str) -> bool:
-    """Whether a value is a string or a word such as `undefined`, and so the same in any ad."""
-    return bool(_STRING.fullmatch(text)) or text.lower() in _WORDS
+    """Whether a value is a string, a number or a word such as `true`, and so the same in any ad."""
+    return bool(_STRING.fullmatch(text) or _REAL.fullmatch(text)) or text.lower() in _WORDS
 
 
 def unquote(literal: str) -> str:

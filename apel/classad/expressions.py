@@ -44,10 +44,13 @@ def bindings() -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             import htcondor2
-    except ImportError as error:
+    except (ImportError, OSError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "htcondor2":
+            cause = "is not installed. It exists only for Linux, and not for every Python"
+        else:
+            cause = f"does not load: {error}"
         raise ConfigError(
-            "ClassAd expressions and live schedds need the htcondor package, "
-            "which exists for Linux only"
+            f"ClassAd expressions and live schedds need the htcondor package, which {cause}"
         ) from error
     return htcondor2
 

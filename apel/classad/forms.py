@@ -14,6 +14,11 @@ from apel.model.text import encode, storable
 
 MAX_DEPTH = 50
 
+# No name starts with a digit, so such a line is the rest of a number that a line break has cut.
+_VALUE = r" *+= *+((?:.*\S)?(?:\n[\d.].*)?)"
+_NEVER_CHANGED = ("globaljobid", "clusterid", "procid", "qdate")
+_WITHOUT_REPEATS = re.compile(r'"\$CondorVersion: (?:9|\d\d)\.')
+
 
 class Form:
     """`signature` finds the form in a file's head, and `end` the end of an ad."""
@@ -49,41 +54,64 @@ class Lines(Form):
 
     signature = re.compile(r"(?mi)^(GlobalJobId|ClusterId|MyType) ?= ?[^;\n]*$")
     padding = re.compile(r"(?:\s++|(?:#|-- ).*+)*+")
-    _ANY_NAME = re.compile(r"\n[ \t]*+([a-z_]\w*+) *+= *+(.*\S)")
+    _ANY_NAME = re.compile(rf"\n[ \t]*+([A-Za-z_][A-Za-z_0-9]*+){_VALUE}")
     # In this syntax a backslash is itself, unless a quote follows that does not end the line.
     _BACKSLASH = re.compile(r'\\(?!"(?!$))')
 
     def __init__(self, head: str, wanted: Iterable[str] = ()) -> None:
         self._banners = "\n***" in head
         self.end = r"\n\*\*\*.*\n" if self._banners else r"\n(?:\*\*\*.*|[ \t\r]*)\n"
-        self._wanted = _projection(frozenset(wanted)) if wanted else self._ANY_NAME
+        self._wanted = frozenset(wanted)
+        self._projection = _projection(self._wanted) if wanted else self._ANY_NAME
+
+    def _stops(self, text: str) -> list[int]:
+        """The same as the pattern finds. One rare character is found ten times as fast."""
+        if not self._banners:
+            return super()._stops(text)
+        stops, star, stop = [], text.find("*"), 0
+        while star >= 0 and (line_end := text.find("\n", star) + 1):
+            if star > stop and text.startswith("\n***", star - 1):
+                stops.append(stop := line_end)
+            star = text.find("*", line_end)
+        return stops
 
     def read(self, record: str) -> Ad:
         if self._banners and record.rfind("\n***") < 0:
             raise BadRecord("the ad is cut short: no *** line ends it")
-        return Ad(self._texts(self._wanted, record), partial(self._texts, self._ANY_NAME, record))
+        whole = partial(self._texts, self._ANY_NAME, record)
+        return Ad(self._texts(self._projection, record), whole, self._wanted)
 
     def _texts(self, pattern: re.Pattern[str], record: str) -> dict[str, str]:
-        record = "\n" + record
-        # Names are found twice as fast in lower case. This way of lowering keeps every position.
-        lowered = record.encode("ascii", "replace").lower().decode()
-        lines = list(pattern.finditer(lowered))
-        texts = {line[1]: record[line.start(2) : line.end()] for line in lines}
-        # Old versions repeat attributes, and the last wins. But no job has two ids.
+        lines = pattern.findall("\n" + record)
+        texts = {name.lower(): text for name, text in lines}
         if len(texts) < len(lines):
-            ids = {line[2] for line in lines if line[1] == "globaljobid"}
-            if len(ids) > 1:
-                raise BadRecord("several ads run together, with no *** or blank line between")
-        if "\\" in record:
-            for name, text in texts.items():
-                if "\\" in text:
-                    texts[name] = self._BACKSLASH.sub(r"\\\\", text)
+            self._check_repeats(record)
+        if "\\" in record and "\\" in "".join(texts.values()):
+            return {name: self._BACKSLASH.sub(r"\\\\", text) for name, text in texts.items()}
         return texts
+
+    def _check_repeats(self, record: str) -> None:
+        """Old versions repeat attributes, and the last wins. Otherwise repeats are another ad's."""
+        lines = [(name.lower(), text) for name, text in self._ANY_NAME.findall("\n" + record)]
+        texts = dict(lines)
+        is_new = _WITHOUT_REPEATS.match(texts.get("condorversion", ""))
+        if (is_new and len(lines) - len(texts) > 2) or any(
+            text != texts[name] for name, text in lines if name in _NEVER_CHANGED
+        ):
+            raise BadRecord("several ads run together, with no *** or blank line between")
 
 
 @lru_cache
 def _projection(names: frozenset[str]) -> re.Pattern[str]:
-    return re.compile(rf"\n({_tree(sorted(names))}) *+= *+(.*\S)")
+    """A pattern for the lines that have these names, in any case.
+
+    A branch is passed over fastest if it starts with a plain letter, so each first letter has two.
+    """
+    branches = []
+    for first, group in groupby(sorted(names), lambda name: name[0]):
+        rest = _tree([name[1:] for name in group])
+        branches += [f"{letter}(?ai:{rest})" for letter in dict.fromkeys((first.upper(), first))]
+    return re.compile(rf"\n({'|'.join(branches)}){_VALUE}")
 
 
 def _tree(names: list[str]) -> str:
@@ -177,7 +205,8 @@ class Json(_Enclosed):
             raise BadRecord(f"not JSON: {error}") from None
         if not isinstance(values, dict):
             raise BadRecord("not a JSON object")
-        return Ad(self._texts(values, self._wanted), partial(self._texts, values, frozenset()))
+        whole = partial(self._texts, values, frozenset())
+        return Ad(self._texts(values, self._wanted), whole, self._wanted)
 
     def _texts(self, values: dict[str, Any], wanted: frozenset[str]) -> dict[str, str]:
         return {

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from apel.model.errors import BadRecord
 
-REQUEUED = "requeued"
+REQUEUED, RESIZED = "requeued", "resized"  # the parts of a job that are no parallel task
 # How a job ended. The database stores each by its place, so add to the end.
 JOB_OUTCOMES = (
     "completed", "failed", "cancelled", "timeout", "out_of_memory", "node_failure", "preempted",
@@ -77,7 +77,7 @@ class Event(NamedTuple):
     rss_kib: int | None = None
     vmem_kib: int | None = None
     gpus: int | None = None
-    part: str = ""  # a parallel task's id, or REQUEUED
+    part: str = ""  # a parallel task's id, REQUEUED or RESIZED
     submitted: int | None = None
     eligible: int | None = None  # when nothing but the lack of a free slot held it back
     outcome: str = ""  # one of JOB_OUTCOMES

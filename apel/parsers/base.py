@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import lru_cache
 from types import MethodType
-from typing import ClassVar, Self, cast
+from typing import ClassVar, NamedTuple, Self, cast
 
 from apel.model.events import Event, Identity, Node, Submission
 
@@ -34,6 +34,19 @@ class Skipped(str):
         self = super().__new__(cls, reason)
         self.job, self.ended = job, ended
         return self
+
+
+class Ending(NamedTuple):
+    """How a job ended, as the fields of an Event."""
+
+    outcome: str = ""
+    exit_code: int | None = None
+    signal: int | None = None
+
+
+def whole(text: str) -> int | None:
+    """Read a fact. One that is no whole number is missing, and does not cost the job."""
+    return int(text) if text.isdecimal() and len(text) < 19 else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,12 +1,12 @@
 """Find the parser for a type, or for a file's content."""
 
-import re
 from collections.abc import Iterable
 
 from apel.model.errors import ConfigError
 from apel.parsers import added
 from apel.parsers.base import Parser
 from apel.parsers.formats import blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
+from apel.parsers.formats.refused import REFUSED
 
 # The first of each type is its default.
 BUILT_IN: tuple[type[Parser], ...] = (
@@ -21,20 +21,6 @@ BUILT_IN: tuple[type[Parser], ...] = (
     slurm.Slurm,
     lsf.Lsf,
     blah.Blah,
-)
-
-# Files that repeat the jobs of another, in a form that would count them wrongly.
-_REFUSED = (
-    (
-        "gridengine",
-        re.compile(r'(?m)^\d{9,16}:[a-z_]+:|^\{"time": ?\d+, ?"type":'),
-        "this is Grid Engine's reporting file; read `accounting` or `accounting.jsonl` beside it",
-    ),
-    (
-        "htcondor",
-        re.compile(r"(?m)^\*\*\* (?:EPOCH |.*RunInstanceId=)|^EpochWriteDate = "),
-        "this is HTCondor's epoch history, which has an ad for each attempt; read `history`",
-    ),
 )
 
 
@@ -61,15 +47,13 @@ def named(name: str) -> type[Parser]:
 
 def recognise(head: str, declared: str | None) -> type[Parser] | None:
     """Choose by a file's first lines. A declared type holds unless the file is plainly another."""
-    for kind, signature, reason in _REFUSED:
-        if declared in (None, kind) and signature.search(head):
-            raise ConfigError(reason)
-    parser = _earliest(of_type(declared), head) if declared else None
+    own = of_type(declared) if declared else []
+    parser = _earliest([*(each for each in REFUSED if each.type == declared), *own], head)
+    parser = parser or _earliest((*REFUSED, *BUILT_IN), head)
+    parser = parser or _earliest(added.parsers(), head)
     if not parser:
-        parser = _earliest(BUILT_IN, head) or _earliest(added.parsers(), head)
-    if not parser:
-        return of_type(declared)[0] if declared else None
-    if declared not in (None, parser.type):
+        return own[0] if own else None
+    if declared not in (None, parser.type) and parser not in REFUSED:
         raise ConfigError(f"the type is {declared}, but this is a {parser.type} log; mend the type")
     parser.refuse(head)
     return parser

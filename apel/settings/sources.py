@@ -20,6 +20,7 @@ _OTHER_NAMES = {
     **dict.fromkeys(("sge", "uge", "ge", "grid engine"), "gridengine"),
     **dict.fromkeys(("torque", "openpbs", "pbspro"), "pbs"),
     "condor": "htcondor",
+    "arc-ce": "arc",
 }
 _ATTRIBUTE = re.compile(r"attribute\.([a-z_]\w*)", re.ASCII)
 
@@ -74,12 +75,16 @@ def parse_timezone(text: str) -> tzinfo:
 
 
 def source(section: Section) -> Source:
-    live = _live(section)
-    live_type = ("slurm" if live.sacct else "htcondor") if live else None
+    given_type = section.value("type", parse_type, None)
+    lines = [line for line in section.text("path").splitlines() if line]
+    # ARC's database is asked for what is new, as a daemon is.
+    arc = tuple(str(section.located(line)) for line in lines) if given_type == "arc" else ()
+    live = _live(section, arc)
+    live_type = live.type if live else None
     found = Source(
         name=section.label,
-        type=section.value("type", parse_type, live_type),
-        paths=tuple(_pattern(section, line) for line in section.text("path").splitlines() if line),
+        type=given_type or live_type,
+        paths=() if arc else tuple(_pattern(section, line) for line in lines),
         live=live,
         cluster=section.name("cluster"),
         site=section.name("site"),
@@ -115,16 +120,17 @@ def _pattern(section: Section, line: str) -> str:
     return str(path)
 
 
-def _live(section: Section) -> Live | None:
+def _live(section: Section, arc: tuple[str, ...]) -> Live | None:
     live = Live(
         schedds=section.words("schedds"),
         collectors=section.words("collectors"),
         schedd_constraint=section.get("schedd_constraint", _expression, ""),
         sacct=section.get("sacct", lambda text: tuple(shlex.split(text)), ()),
+        arc=arc,
         since=section.value("since", parse_date, None),
         timeout=section.number("timeout", 300),
     )
-    return live if live.schedds or live.collectors or live.schedd_constraint or live.sacct else None
+    return live if live.asks_htcondor or live.sacct or live.arc else None
 
 
 def _options(section: Section) -> Options:

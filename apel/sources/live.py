@@ -18,6 +18,15 @@ class Live:
     since: date | None = None  # how far back a first reading goes
     timeout: float = 300
 
+    @property
+    def type(self) -> str:
+        """The type of the records that come back."""
+        return "slurm" if self.sacct else "htcondor" if self.asks_htcondor else "arc"
+
+    @property
+    def asks_htcondor(self) -> bool:
+        return bool(self.schedds or self.collectors or self.schedd_constraint)
+
 
 class Fetched(NamedTuple):
     """One daemon's answer."""

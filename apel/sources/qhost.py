@@ -1,6 +1,7 @@
 """Get Grid Engine's host multipliers from `qhost -F -xml`, or from its saved output."""
 
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -35,14 +36,31 @@ def _run(log: Path, timeout: float) -> bytes:
     if log.parent.name == "common" and "SGE_ROOT" not in environment:
         cell = log.parent.parent
         environment |= {"SGE_ROOT": str(cell.parent), "SGE_CELL": cell.name}
-    root = environment.get("SGE_ROOT")
-    folders = sorted(Path(root).glob("bin/*/")) if root else []
-    program = shutil.which("qhost", path=os.pathsep.join([*os.get_exec_path(), *map(str, folders)]))
+    program = shutil.which("qhost")
+    if not program and (root := environment.get("SGE_ROOT")):
+        program = _installed(Path(root), environment, timeout)
     if not program:
         raise NoQhost("qhost is not on PATH")
+    return _output([program, "-F", "-xml"], environment, timeout)
+
+
+def _installed(root: Path, environment: dict[str, str], timeout: float) -> str | None:
+    """A shared root has a folder for each architecture, and `util/arch` names this host's."""
+    folders = sorted(root.glob("bin/*/"))
+    if len(folders) > 1:
+        try:
+            name = os.fsdecode(_output([str(root / "util/arch")], environment, timeout)).strip()
+        except Unavailable:
+            machine = platform.machine()
+            name = "lx-" + {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+        folders.sort(key=lambda folder: folder.name != name)
+    return shutil.which("qhost", path=os.pathsep.join(map(str, folders)))
+
+
+def _output(command: list[str], environment: dict[str, str], timeout: float) -> bytes:
     try:
         with subprocess.Popen(
-            [program, "-F", "-xml"],
+            command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -55,7 +73,7 @@ def _run(log: Path, timeout: float) -> bytes:
                 os.killpg(process.pid, signal.SIGKILL)
                 raise Unavailable(f"qhost gave no answer in {timeout:g} s") from None
     except OSError as error:
-        raise Unavailable(f"cannot run {program}: {error.strerror}") from None
+        raise Unavailable(f"cannot run {command[0]}: {error.strerror}") from None
     if process.returncode:
         said = " ".join(complaint.decode(errors="replace").split())[:300]
         raise Unavailable(f"qhost exited with {process.returncode}: {said}")
@@ -63,6 +81,7 @@ def _run(log: Path, timeout: float) -> bytes:
 
 
 def read(xml: bytes) -> Multipliers:
+    """Each host's multipliers in the output of `qhost -F -xml`."""
     from io import BytesIO
 
     from lxml import etree

@@ -10,13 +10,12 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from apel.classad import expressions
 from apel.classad.ad import Ad, quote
 from apel.classad.forms import bracketed
 from apel.model.errors import Unavailable
 from apel.model.times import DAY_S, day_of, time_text
 from apel.parsers.base import Options
-from apel.parsers.formats.htcondor import ATTRIBUTES
+from apel.parsers.formats import htcondor
 from apel.sources import daemons
 from apel.sources.daemons import Schedd
 from apel.sources.live import Fetched, Live
@@ -32,6 +31,7 @@ class Position(NamedTuple):
 
     newest: list[str]  # GlobalJobIds, the last written first
     time: int
+    first_day: int | None = None  # that `since` then named, or 0 for all; 3.0.0 did not keep it
 
 
 def fetch(
@@ -84,19 +84,23 @@ def _vanished(live: Live, listed: list[Schedd], positions: dict[str, Position]) 
 
 def attributes(options: Options) -> list[str]:
     """What to ask for; none means all. The schedd adds whatever these refer to."""
-    texts = [options.constraint, options.cores, options.scaling, *options.attributes.values()]
+    texts = htcondor.expressions_of(options)
     if any(re.search(r"(?i)\beval\s*\(|\w\s*\[|'", text) for text in texts):
         return []  # a name may be computed, or quoted
-    return sorted({*ATTRIBUTES, *(word for text in texts for word in expressions.words(text))})
+    return sorted(htcondor.attributes(options))
 
 
 def read(
     schedd: Schedd, names: list[str], last: Position | None, since: date | None, folder: Path
 ) -> Fetched:
     # The position is taken first, so that a job that ends meanwhile comes twice rather than never.
-    position = Position(_newest(schedd), int(time.time()))
-    known = last.newest if last else []
-    if position.newest == known:
+    first_day = day_of(since) if since else 0
+    position = Position(_newest(schedd), int(time.time()), first_day)
+    # Where `since` has moved earlier, or may have, all is fetched again; repeats count once.
+    has_moved = bool(last and first_day < (last.first_day or 0))
+    goes_back = has_moved or bool(since and last and last.first_day is None)
+    known = last.newest if last and not goes_back else []
+    if position.newest == known and not has_moved:
         return Fetched(schedd.name, None, json.dumps(position), "", "")
     wanted, stop = "true", ""
     if known:
@@ -111,7 +115,9 @@ def read(
         for page in _pages(schedd, wanted, names, stop):
             file.writelines(line + "\n" for line in page)
             count += len(page)
-    gap = _gap(schedd, last, count) if last and known else _first_gap(schedd, since, count)
+    gap = _gap(schedd, last, count) if last and last.newest else ""
+    if not (gap or known):
+        gap = _first_gap(schedd, since, count, has_moved)
     return Fetched(schedd.name, Path(file.name) if count else None, json.dumps(position), gap, "")
 
 
@@ -155,10 +161,12 @@ def _gap(schedd: Schedd, last: Position, count: int) -> str:
     return f"jobs that ended after {time_text(last.time)} may be missing: {cause}"
 
 
-def _first_gap(schedd: Schedd, since: date | None, count: int) -> str:
+def _first_gap(schedd: Schedd, since: date | None, count: int, has_moved: bool) -> str:
     if since and schedd.history(_before(since), ["GlobalJobId"], 1, ""):
         return ""
     cause = _cut_short(schedd, count)
+    if since and has_moved and not cause:
+        cause = f"its history has no job from before {since}. Parse any older files that you kept"
     return cause and f"older jobs may be missing: {cause}"
 
 

@@ -59,7 +59,7 @@ def read(log, kind=None, *, piece=None, **options):
 
 def usage(event):
     """Wall and CPU seconds, cores and nodes."""
-    return event.wall_ms / 1000, event.cpu_ms / 1000, event.cores, event.nodes
+    return event.wall_ms / 1000, event.cpu_ms and event.cpu_ms / 1000, event.cores, event.nodes
 
 
 def rows(path, delimiter=","):

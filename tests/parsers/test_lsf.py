@@ -33,8 +33,7 @@ def test_short_host_lists_and_the_host_factor():
 def test_an_array_element_with_unknown_usage():
     line = LINE.replace("0 204800 409600", "7 -1 -1").replace("3600.000000 100.000000", "-1 -1")
     reading = read(line)
-    assert (reading.only.job, reading.only.cpu_ms, reading.only.rss_kib) == ("501[7]", 0, None)
-    assert reading.warnings == {"no CPU time is logged": 1}
+    assert (reading.only.job, reading.only.cpu_ms, reading.only.rss_kib) == ("501[7]", None, None)
 
 
 def test_what_is_skipped():

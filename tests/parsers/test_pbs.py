@@ -52,7 +52,7 @@ def test_forms():
         "103": (1200, 4200, 4, 1),
         "104[1]": (100, 360, 4, 1),
         "104[2]": (100, 360, 4, 1),
-        "105": (300, 0, 4, 1),
+        "105": (300, None, 4, 1),
         "106": (2000, 11_000, 6, 2),
     }
     assert (jobs["101"].gpus, jobs["101"].rss_kib) == (2, 3_145_728)
@@ -65,7 +65,8 @@ def test_what_is_skipped_and_warned_of():
     assert not reading.rejected
     assert (reading.skipped["array parent"], reading.skipped["requeued run"]) == (1, 1)
     assert [count for text, count in reading.warnings.items() if "resources_used" in text] == [1]
-    assert read(record().replace("start=1773100800", "start=0")).skipped == {"never started": 1}
+    never = record(used="Exit_status=-1").replace("start=1773100800", "start=0")
+    assert read(never).skipped == {"never started": 1}
     assert "gave nodes back" in str(read(record(letter="u")).warnings)
 
 
@@ -147,7 +148,9 @@ def test_the_prefix_is_not_used(time):
         (record("resources_used.mem=lots"), "not a size"),
         (record(used="Resources_Used.cput=10"), "lower case"),
         (record('a="1" ' * 1001), "1,000 quoted values"),
-        ("03/10/2026 00:10:00;0008;PBS_Server;Job;1.srv;Job Run", "time;letter;id;message"),
+        ("03/10/2026 00:10:00;End;1.srv;user=ana", "time;letter;id;message"),
+        (record().replace(" start=", " etime=1start="), "has usage, but start= is missing"),
+        (record().replace("start=1773100800", "start=0"), "has usage, but start= is missing"),
     ],
     ids=lambda value: value[-24:],
 )

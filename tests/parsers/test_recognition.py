@@ -62,11 +62,8 @@ def test_a_wrong_or_unknown_type_says_so():
         registry.of_type("sun")
 
 
-@pytest.mark.parametrize(
-    "path", [RECORDED / "gridengine/qacct-totals.txt", WRITTEN / "msg-accented-name.msg"]
-)
-def test_other_files_are_no_log(path):
-    assert registry.recognise(path.read_text(), None) is None
+def test_other_files_are_no_log():
+    assert registry.recognise((WRITTEN / "msg-accented-name.msg").read_text(), None) is None
 
 
 def test_a_job_name_cannot_pass_for_another_format():

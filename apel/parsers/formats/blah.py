@@ -44,7 +44,7 @@ class Blah(Parser):
                     raise BadRecord("two lines run together")
         if not (job and time):
             raise BadRecord("lrmsID or timestamp is missing")
-        return Submission(job, _seconds(time), dn, ";".join(fqans), ce_id)
+        return Submission(job=job, time=_seconds(time), dn=dn, fqan=";".join(fqans), ce_id=ce_id)
 
 
 def _seconds(time: str) -> int:

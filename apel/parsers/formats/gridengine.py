@@ -7,23 +7,39 @@ from math import floor
 from typing import Any
 
 from apel.model.errors import BadRecord
-from apel.model.events import EARLIEST, Event, Identity, Node, is_factor
+from apel.model.events import Event, Identity, Node, is_factor
 from apel.model.times import DAY_S
-from apel.parsers.base import Options, Outcome, Parser, new_event
+from apel.parsers.base import Options, Outcome, Parser, Skipped, new_event
+from apel.parsers.formats.gridengine_facts import ending, request
+from apel.parsers.formats.gridengine_fields import (
+    ACCOUNT,
+    CATEGORY,
+    CPU,
+    DELETED_BY,
+    ENDED,
+    EXIT_STATUS,
+    FAILED,
+    FEWEST_FIELDS,
+    GROUP,
+    HOST,
+    MAXVMEM,
+    NAME,
+    NUMBER,
+    OWNER,
+    PE_TASK,
+    PROJECT,
+    QUEUE,
+    RU_MAXRSS,
+    SLOTS,
+    STARTED,
+    SUBMITTED,
+    TASK,
+    WALL,
+    aligned,
+)  # fmt: skip
 
-TICKS = {"s": 1, "ms": 1000, "us": 1_000_000}
-
-QUEUE, HOST, GROUP, OWNER, NAME, NUMBER, ACCOUNT = range(7)
-SUBMITTED, STARTED, ENDED = 8, 9, 10
-WALL, RU_MAXRSS, PROJECT, SLOTS, TASK, CPU = 13, 16, 31, 34, 35, 36
-IOW, PE_TASK, MAXVMEM = 40, 41, 42
-FEWEST_FIELDS = 43  # version 6.1
-MOST_FIELDS = 80
+TICKS = {"s": 1, "ms": 1000, "us": 1_000_000}  # in a second, by `time_unit`
 FIRST_MS, FIRST_US = 10**11, 10**14  # as seconds, and as milliseconds, these lie past the year 5000
-
-_NUMBER = re.compile(r"\d++(\.\d*+)?")
-_PE_TASK = re.compile(r"NONE|\d++\.(?!\d*+$)\S+")
-_THREE_TIMES = re.compile(r":\d{9,16}:\d{9,16}:\d{9,16}:\d+:\d+:")
 
 
 def multiplier(value: str | float | None) -> float:
@@ -37,7 +53,7 @@ def multiplier(value: str | float | None) -> float:
 
 class _GridEngine(Parser):
     type = "gridengine"
-    option_keys = frozenset({"time_unit", "qhost", "qhost_timeout"})
+    option_keys = frozenset({"time_unit", "qhost", "qhost_timeout", "job_names"})
 
     def __init__(self, options: Options | None = None, head: str = "") -> None:
         super().__init__(options, head)
@@ -66,75 +82,65 @@ class _GridEngine(Parser):
 class GridEngineLines(_GridEngine):
     signature = re.compile(r"(?m)^(?:[^:\n]*+:){8,20}?\d+:\d+:\d+(?::[^:\n]*+){32}")
 
+    _usual_width = 0  # of the last line that had no stray colon
+
     def parse(self, record: str) -> Outcome:
         fields = record.split(":")
+        # A stray colon changes the width. The other tests are for a file of mixed widths.
         if not (
-            FEWEST_FIELDS <= len(fields) <= MOST_FIELDS
+            len(fields) == self._usual_width
             and fields[PE_TASK] == "NONE"
             and len(fields[STARTED]) > 8
-            and fields[IOW][:1].isdecimal()
-            and fields[SLOTS].isdecimal()
             and fields[NUMBER].isdecimal()
         ):
-            fields = _realign(record, fields)
-        started, ended = int(fields[STARTED]), int(fields[ENDED])
-        if not started:
-            return "never started"
-        if self._ticks or started >= FIRST_MS or ended >= FIRST_MS:
-            started, ended = self._seconds(started), self._seconds(ended)
-        task, part = fields[TASK], fields[PE_TASK]
+            width, fields = len(fields), aligned(fields)
+            self._usual_width = width if len(fields) == width > FEWEST_FIELDS else 0
         # Array tasks share a job number and can finish in the same second.
+        task = fields[TASK]
         job = fields[NUMBER] if task == "0" else f"{fields[NUMBER]}.{int(task)}"
-        # A parallel task's wall time lies inside its job's.
-        wall_ms = round(float(fields[WALL]) * 1000) if part == "NONE" else 0
+        submitted, started, ended = int(fields[SUBMITTED]), int(fields[STARTED]), int(fields[ENDED])
+        if self._ticks or started >= FIRST_MS or ended >= FIRST_MS:
+            submitted, started, ended = map(self._seconds, (submitted, started, ended))
+        if not started:
+            return Skipped("never started", job, ended)
         cpu_ms = round(float(fields[CPU]) * 1000)
         identity = _identity(
             fields[OWNER], fields[GROUP], fields[QUEUE], fields[ACCOUNT], fields[PROJECT]
         )
+        node, cores = self._node(fields[HOST]), int(fields[SLOTS])
+        rss_kib = floor(float(fields[RU_MAXRSS]))  # `mem` is an integral over time, not a peak
+        vmem_kib = floor(float(fields[MAXVMEM]) / 1024)
+        if fields[PE_TASK] != "NONE":  # a parallel task's wall time lies inside its job's
+            return Event(
+                job, started, ended, 0, cpu_ms, identity, node, cores,
+                rss_kib=rss_kib, vmem_kib=vmem_kib, part=fields[PE_TASK],
+            )  # fmt: skip
+        wall_ms = round(float(fields[WALL]) * 1000)
+        asked = request(fields[CATEGORY])
+        outcome, exit_code, signal = ending(
+            fields[FAILED],
+            fields[EXIT_STATUS],
+            fields[DELETED_BY] if len(fields) > DELETED_BY else "",
+            wall_ms >= asked.killed_from_ms,
+        )
         return new_event(
-            job, started, ended, wall_ms, cpu_ms, identity,
-            node=self._node(fields[HOST]),
-            cores=int(fields[SLOTS]),
-            rss_kib=floor(float(fields[RU_MAXRSS])),  # `mem` is an integral over time, not a peak
-            vmem_kib=floor(float(fields[MAXVMEM]) / 1024),
-            part="" if part == "NONE" else part,
+            job, started, ended, wall_ms, cpu_ms, identity, node, cores,
+            rss_kib=rss_kib,
+            vmem_kib=vmem_kib,
+            gpus=asked.gpus,
+            submitted=submitted,
+            outcome=outcome,
+            exit_code=exit_code,
+            signal=signal,
+            requested_wall_s=asked.wall_s,
+            requested_kib=asked.slot_kib and asked.slot_kib * cores,
+            name=fields[NAME] if self.options.job_names else "",
         )  # fmt: skip
 
 
 @lru_cache(maxsize=16_384)
 def _identity(owner: str, group: str, queue: str, account: str, project: str) -> Identity:
     return Identity(owner, group, queue.strip(), account, "" if project == "NONE" else project)
-
-
-def _realign(record: str, fields: list[str]) -> list[str]:
-    """Undo the shifts that colons cause in the name, the account and the category."""
-    if len(fields) < FEWEST_FIELDS:
-        raise BadRecord(f"an accounting line has 43 fields or more, and this has {len(fields)}")
-    if len(_THREE_TIMES.findall(record)) > 1:
-        raise BadRecord("two accounting lines run together")
-    fields = _without_leading_colons(fields)
-    for index in range(IOW, len(fields) - 2):
-        iow, pe_task, maxvmem = fields[index : index + 3]
-        if _NUMBER.fullmatch(iow) and _PE_TASK.fullmatch(pe_task) and _NUMBER.fullmatch(maxvmem):
-            return fields[:IOW] + fields[index:]
-    raise BadRecord("iow, pe_taskid and maxvmem do not follow the category")
-
-
-def _without_leading_colons(fields: list[str]) -> list[str]:
-    in_place = fields[SLOTS].isdecimal() and fields[NUMBER].isdecimal()
-    if in_place and fields[STARTED].isdecimal() and int(fields[STARTED]) >= EARLIEST:
-        return fields
-    for shift in range(1, min(len(fields) - FEWEST_FIELDS, 100) + 1):
-        times = fields[SUBMITTED + shift : ENDED + shift + 1]
-        if all(time.isdecimal() for time in times) and int(times[0]) >= EARLIEST:
-            in_name, in_account = fields[NUMBER + shift].isdecimal(), fields[NUMBER].isdecimal()
-            if in_name == in_account:
-                raise BadRecord("colons in the job name or account hide the job number")
-            at = NAME if in_name else ACCOUNT
-            return [*fields[:at], ":".join(fields[at : at + shift + 1]), *fields[at + shift + 1 :]]
-    if not in_place:
-        raise BadRecord("the job number or the slot count is not a number")
-    return fields
 
 
 class GridEngineJson(_GridEngine):
@@ -149,23 +155,24 @@ class GridEngineJson(_GridEngine):
             raise BadRecord(f"not a JSON accounting line: {error}") from None
 
     def _event(self, row: dict[str, Any]) -> Outcome:
+        number, task = int(row["job_number"]), int(row.get("task_number", 0))
+        job = f"{number}.{task}" if task else str(number)
         if not row["start_time"]:
-            return "never started"
+            return Skipped("never started", job)
         started, ended = self._seconds(int(row["start_time"])), self._seconds(int(row["end_time"]))
         groups = row["usage"]
         # `usage` was renamed `eusage` in 9.0.6.
         usage = groups.get("rusage", {}) | groups.get("usage", {}) | groups.get("eusage", {})
         cpu_s = usage["cpu"] if "cpu" in usage else usage["ru_utime"] + usage["ru_stime"]
-        # `wallclock` is summed over tasks in some versions.
-        wall_s = usage.get("ru_wallclock", ended - started)
-        number, task = int(row["job_number"]), int(row.get("task_number", 0))
         part = str(row.get("pe_taskid") or row.get("pe_task_id") or "").removeprefix("NONE")
+        # `wallclock` is summed over tasks in some versions.
+        wall_s = 0 if part else usage.get("ru_wallclock", ended - started)
         names = ("owner", "group", "qname", "account", "project")
-        return Event(
-            job=f"{number}.{task}" if task else str(number),
+        event = Event(
+            job=job,
             started=started,
             ended=ended,
-            wall_ms=0 if part else round(float(wall_s) * 1000),
+            wall_ms=round(float(wall_s) * 1000),
             cpu_ms=round(float(cpu_s) * 1000),
             identity=_identity(*(str(row.get(name) or "") for name in names)),
             node=self._node(str(row.get("hostname", ""))),
@@ -173,4 +180,24 @@ class GridEngineJson(_GridEngine):
             rss_kib=int(usage["ru_maxrss"]) if "ru_maxrss" in usage else None,
             vmem_kib=int(usage["maxvmem"]) // 1024 if "maxvmem" in usage else None,
             part=part,
+        )
+        return event if part else self._with_facts(event, row)
+
+    def _with_facts(self, event: Event, row: dict[str, Any]) -> Event:
+        asked, submitted = request(str(row.get("category"))), row.get("submission_time")
+        outcome, exit_code, signal = ending(
+            str(row.get("failed")),
+            str(row.get("exit_status")),
+            str(row.get("deleted_by")),
+            event.wall_ms >= asked.killed_from_ms,
+        )
+        return event._replace(
+            gpus=asked.gpus,
+            submitted=self._seconds(submitted) if type(submitted) is int else None,
+            outcome=outcome,
+            exit_code=exit_code,
+            signal=signal,
+            requested_wall_s=asked.wall_s,
+            requested_kib=asked.slot_kib and asked.slot_kib * event.cores,
+            name=str(row.get("job_name") or "") if self.options.job_names else "",
         )

@@ -3,20 +3,22 @@
 import builtins
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, TypeVar
 
-from apel.classad import forms
+from apel.classad import expressions, forms
 from apel.classad.ad import Ad, is_literal
-from apel.classad.expressions import is_true
+from apel.classad.expressions import Value, is_true
 from apel.model.benchmarks import BY_LOWER_NAME
-from apel.model.errors import BadRecord
+from apel.model.errors import BadRecord, ConfigError
 from apel.model.events import Identity, Node, is_factor
-from apel.parsers.base import Options, Outcome, Parser, identity_of, new_event, node_of
+from apel.parsers.base import Options, Outcome, Parser, Skipped, identity_of, new_event, node_of
+from apel.parsers.formats import htcondor_facts
+
+T = TypeVar("T")
 
 NO_WORKER = {7: "scheduler universe", 9: "grid universe", 12: "local universe"}
-_REMOVED, _COMPLETED = 3, 4
 
 
 def _glidein(name: str) -> tuple[str, ...]:
@@ -32,26 +34,50 @@ _IDENTITY = (
     "x509userproxyfirstfqan", "x509userproxyfqan", "x509userproxyvoname",
     *_TOKEN, *(name for names in _GLIDEIN for name in names),
 )  # fmt: skip
+_SLOT = ("cpusprovisioned", "machineattrcpus0", "requestcpus", "gpusprovisioned", "requestgpus")
 ATTRIBUTES = (
-    *_IDENTITY, "globaljobid", "jobuniverse", "jobstatus", "routedtojobid", "epochwritedate",
-    "jobstartdate", "jobcurrentstartdate", "completiondate", "enteredcurrentstatus",
-    "remotewallclocktime", "remoteusercpu", "remotesyscpu", "cumulativeremoteusercpu",
-    "cumulativeremotesyscpu", "cpusprovisioned", "machineattrcpus0", "requestcpus",
-    "gpusprovisioned", "requestgpus", "residentsetsize_raw", "residentsetsize", "imagesize_raw",
-    "imagesize", "lastremotehost", "machineattrapelscaling0", "machineattrapelspecs0",
+    *_IDENTITY, "jobuniverse", *_SLOT, *htcondor_facts.ATTRIBUTES, "globaljobid", "routedtojobid",
+    "epochwritedate", "qdate", "jobstartdate", "jobcurrentstartdate", "completiondate",
+    "enteredcurrentstatus", "remotewallclocktime", "remoteusercpu", "remotesyscpu",
+    "cumulativeremoteusercpu", "cumulativeremotesyscpu", "residentsetsize_raw", "residentsetsize",
+    "imagesize_raw", "imagesize", "lastremotehost", "machineattrapelscaling0",
+    "machineattrapelspecs0",
 )  # fmt: skip
+# What the stock RequestMemory refers to. With these at hand, it needs no second pass over the ad.
+_OFTEN_REFERRED_TO = ("memoryusage", "undefined")
+_EPOCH = re.compile(r"(?m)^\*\*\* (?:EPOCH |.*RunInstanceId=)|^EpochWriteDate = ")
+
+
+def expressions_of(options: Options) -> list[str]:
+    """The expressions that a source evaluates in each ad."""
+    texts = options.constraint, options.cores, options.scaling, *options.attributes.values()
+    return list(filter(None, texts))
+
+
+def attributes(options: Options) -> set[str]:
+    """The names that accounting reads in an ad, in lower case."""
+    words = [word for text in expressions_of(options) for word in expressions.words(text)]
+    return {*ATTRIBUTES, *words, *(htcondor_facts.NAMES if options.job_names else ())}
 
 
 class _Ads(Parser):
     type = "htcondor"
-    option_keys = frozenset({"constraint", "cores", "scaling", "attribute.NAME"})
+    option_keys = frozenset({"constraint", "cores", "scaling", "attribute.NAME", "job_names"})
     lines_per_record = 100
     form: ClassVar[builtins.type[forms.Form]]
 
     def __init__(self, options: Options | None = None, head: str = "") -> None:
         super().__init__(options, head)
-        self._form = self.form(head, ATTRIBUTES)
+        extra = _OFTEN_REFERRED_TO if expressions_of(self.options) else ()
+        self._form = self.form(head, attributes(self.options).union(extra))
         self.end = re.compile(self._form.end.encode())
+
+    @classmethod
+    def refuse(cls, head: str) -> None:
+        if _EPOCH.search(head):
+            raise ConfigError(
+                "this is HTCondor's epoch history, which has an ad for each attempt; read `history`"
+            )
 
     def records(self, text: str) -> Iterable[tuple[int, str]]:
         return self._form.split(text)
@@ -63,47 +89,54 @@ class _Ads(Parser):
         return 0
 
     def parse(self, record: str) -> Outcome:
-        ad = self._form.read(record)
+        ad, options = self._form.read(record), self.options
         if "epochwritedate" in ad.texts:
             raise BadRecord("this is one attempt from the epoch history, not a job")
         job = ad.text("globaljobid")
         if not job:
             raise BadRecord("GlobalJobId is missing")
         if reason := self._skip_reason(ad):
-            return reason
-        started = _measure(ad, "jobstartdate") or _measure(ad, "jobcurrentstartdate")
+            return Skipped(reason, job, htcondor_facts.number(ad, "enteredcurrentstatus") or 0)
+        started = int(_measure(ad, "jobstartdate") or _measure(ad, "jobcurrentstartdate"))
         if not started:
-            return "never started"
+            return Skipped(
+                "never started", job, htcondor_facts.number(ad, "enteredcurrentstatus") or 0
+            )
         # A removed job has no CompletionDate, or one of 0.
-        ended = _measure(ad, "completiondate")
+        ended = int(_measure(ad, "completiondate"))
         if ended <= 0:
-            ended = _measure(ad, "enteredcurrentstatus")
+            ended = int(_measure(ad, "enteredcurrentstatus"))
         wall_s = ad.number("remotewallclocktime")
         if not ended or wall_s is None:
             raise BadRecord(f"{'RemoteWallClockTime' if ended else 'the end time'} is missing")
         # The plain figures cover the last attempt; the cumulative ones are 0 in some ads.
         last = _measure(ad, "remoteusercpu") + _measure(ad, "remotesyscpu")
         every = _measure(ad, "cumulativeremoteusercpu") + _measure(ad, "cumulativeremotesyscpu")
+        wall_ms = round(wall_s * 1000)
+        cpu_ms = round((last if last < 0 or last > every else every) * 1000)
+        identity, node, slot = job_identity(ad, options), self._node(ad), _known_slot(ad)
+        cores = (_chosen_cores(ad, options.cores) if options.cores else 0) or slot.cores
+        facts = htcondor_facts.facts(ad)
         return new_event(
-            job=job,
-            started=int(started),
-            ended=int(ended),
-            wall_ms=round(wall_s * 1000),
-            cpu_ms=round((last if last < 0 or last > every else every) * 1000),
-            identity=job_identity(ad, self.options),
-            node=self._node(ad),
-            cores=job_cores(ad, self.options),
+            job, started, ended, wall_ms, cpu_ms, identity, node, cores,
             rss_kib=_whole(ad.number("residentsetsize_raw", "residentsetsize")),
             vmem_kib=_whole(ad.number("imagesize_raw", "imagesize")),
-            gpus=_whole(ad.number("gpusprovisioned", "requestgpus")),
-        )
+            gpus=slot.gpus,
+            submitted=htcondor_facts.number(ad, "qdate"),
+            outcome=facts.outcome,
+            exit_code=facts.exit_code,
+            signal=facts.signal,
+            requested_wall_s=facts.requested_wall_s,
+            requested_kib=facts.requested_kib,
+            name=htcondor_facts.name(ad) if options.job_names else "",
+        )  # fmt: skip
 
     def _skip_reason(self, ad: Ad) -> str | None:
-        if ad.text("routedtojobid"):
+        if "routedtojobid" in ad.texts and ad.text("routedtojobid"):
             return "source of a routed job"
         if reason := NO_WORKER.get(int(_measure(ad, "jobuniverse"))):
             return reason
-        if _measure(ad, "jobstatus") not in (_REMOVED, _COMPLETED, 0):
+        if _measure(ad, "jobstatus") not in (htcondor_facts.REMOVED, htcondor_facts.COMPLETED, 0):
             return "not ended yet"
         if self.options.constraint and not is_true(ad.evaluate(self.options.constraint)):
             return "outside the constraint"
@@ -123,6 +156,9 @@ class _Ads(Parser):
 
 def _measure(ad: Ad, name: str) -> float:
     """0 where it is not set. Text in its place is refused, as 0 would lose usage in silence."""
+    text = ad.texts.get(name, "0")
+    if text.replace(".", "", 1).isdecimal():
+        return float(text)
     value = ad.value(name)
     if type(value) is int or type(value) is float:
         return value
@@ -131,32 +167,53 @@ def _measure(ad: Ad, name: str) -> float:
     return 0
 
 
+def _remembered(names: tuple[str, ...], read: Callable[[Ad], T]) -> Callable[[Ad], T]:
+    """`read`, which looks only at these attributes, run once for all ads that have them alike."""
+
+    @lru_cache(maxsize=4096)
+    def from_literals(*texts: str | None) -> T | None:
+        given = {name: text for name, text in zip(names, texts, strict=True) if text}
+        return read(Ad(given)) if all(map(is_literal, given.values())) else None
+
+    return lambda ad: from_literals(*map(ad.texts.get, names)) or read(ad)
+
+
+class _Slot(NamedTuple):
+    cores: int
+    gpus: int | None
+
+
+def _slot(ad: Ad) -> _Slot:
+    number = ad.number
+    cores = number("cpusprovisioned") or number("machineattrcpus0") or number("requestcpus") or 1
+    return _Slot(int(cores), _whole(number("gpusprovisioned", "requestgpus")))
+
+
+def _chosen_cores(ad: Ad, expression: str) -> int:
+    """0 where the source's expression gives no number."""
+    cores = ad.evaluate(expression)
+    # glideinWMS passes numbers on as strings.
+    is_number = is_factor(cores) or (isinstance(cores, str) and cores.isdecimal())
+    return max(int(cores or 1), 1) if is_number else 0
+
+
 def job_cores(ad: Ad, options: Options) -> int:
     """The cores that the job held, or else asked for."""
-    if options.cores:
-        cores = ad.evaluate(options.cores)
-        # glideinWMS passes numbers on as strings.
-        if is_factor(cores) or (isinstance(cores, str) and cores.isdecimal()):
-            return max(int(cores or 1), 1)
-    number = ad.number
-    return int(
-        number("cpusprovisioned") or number("machineattrcpus0") or number("requestcpus") or 1
-    )
+    return (_chosen_cores(ad, options.cores) if options.cores else 0) or _known_slot(ad).cores
 
 
 def job_identity(ad: Ad, options: Options) -> Identity:
-    identity = _literal_identity(*map(ad.texts.get, _IDENTITY)) or _identity(ad)
-    if not options.attributes:
+    """Who the job belongs to, with the source's extra attributes."""
+    identity, wanted = _known_identity(ad), options.attributes
+    if not wanted:
         return identity
-    attributes = {name: ad.evaluate(source) for name, source in options.attributes.items()}
-    return identity_of(*identity._replace(attributes=json.dumps(attributes, sort_keys=True)))
+    return _with_attributes(identity, tuple(wanted), *map(ad.evaluate, wanted.values()))
 
 
-@lru_cache(maxsize=4096)
-def _literal_identity(*texts: str | None) -> Identity | None:
-    """The same few people submit most jobs. None says that the rest of the ad is needed."""
-    given = {name: text for name, text in zip(_IDENTITY, texts, strict=True) if text}
-    return _identity(Ad(given)) if all(map(is_literal, given.values())) else None
+@lru_cache(maxsize=16_384, typed=True)  # or true would be taken for 1
+def _with_attributes(identity: Identity, names: tuple[str, ...], *values: Value) -> Identity:
+    text = json.dumps(dict(zip(names, values, strict=True)), sort_keys=True)
+    return identity_of(*identity._replace(attributes=text))
 
 
 def _identity(ad: Ad) -> Identity:
@@ -172,6 +229,10 @@ def _identity(ad: Ad) -> Identity:
         *map(text, _TOKEN),
         *(_pilot(ad, names) for names in _GLIDEIN),
     )
+
+
+_known_identity = _remembered(_IDENTITY, _identity)
+_known_slot = _remembered(_SLOT, _slot)
 
 
 def _listed_fqans(ad: Ad) -> str:

@@ -2,18 +2,34 @@
 
 import re
 
-from apel.model.errors import BadRecord
+from apel.model.errors import BadRecord, ConfigError
 from apel.model.events import Event, is_factor
-from apel.parsers.base import Outcome, Parser, identity_of, node_of
+from apel.parsers.base import Outcome, Parser, Skipped, identity_of, node_of
 
 # `-format` prints nothing for an undefined value, not even the bar, so later columns move left.
 _SHIFTED = "a column is missing, so the others have shifted"
 _MOST_CORES = 256
+_HEADER = re.compile(r"(?m)^(?:[A-Za-z][^|\n]*+\|){9}.*")
+_OURS = re.compile(r"(?i)jobid|clusterid|remotewall")
 
 
 class PipeLines(Parser):
     type = "htcondor"
-    signature = re.compile(r"(?m)^[^|\n]+\|[^|\n]*(?:\|(?:[-\d.]*|undefined)){7,10}[ \t]*$")
+    # Other tables have bars and numbers too, so a line must show HTCondor's kind of id. Failing
+    # that, it must have a number as its id, and its times in their places.
+    signature = re.compile(
+        r"(?m)^[^|\n#]++#\d++\.\d++#\d++\|[^|\n]*+(?:\|(?:undefined|[-\d.]*+)){7,10}[ \t]*$"
+        r"|^[ \t]*+[\d.]++(?:_[^|\n]++)?\|[^|\n]++(?:\|[\d.]++){3}(?:\|\d{10}){2}"
+        r"(?:\|\d*+){3}(?:\|[\d.]*+){0,2}[ \t]*$"
+    )
+
+    @classmethod
+    def refuse(cls, head: str) -> None:
+        header = _HEADER.search(head)
+        if header and "#" not in head[header.end() :][:1000] and not _OURS.search(header[0]):
+            raise ConfigError(
+                "this is a table with bars, but its header is neither sacct's nor HTCondor's"
+            )
 
     def parse(self, record: str) -> Outcome:
         fields = record.strip().removesuffix("|").split("|")
@@ -21,8 +37,10 @@ class PipeLines(Parser):
             hint = f": {_SHIFTED}" if len(fields) < 10 else ""
             raise BadRecord(f"there are {len(fields)} columns, not 10 or 11{hint}")
         job, user, wall, user_cpu, system_cpu, started, ended, rss, image, cores, *rest = fields
+        if job.count("#") > 2 or "#" in user:
+            raise BadRecord("two lines run together")
         if started in ("0", "undefined") and float(wall) == 0:
-            return "never started"
+            return Skipped("never started", job)
         if not cores.isdecimal():
             raise BadRecord(f"the core count is {cores[:50]!r}: {_SHIFTED}")
         rss_kib, image_kib = _memory_kib(rss), _memory_kib(image)

@@ -1,66 +1,133 @@
-"""The hosts, cores and GPUs that a PBS job held."""
+"""The hosts, cores and GPUs that a PBS job held, and what it asked for."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
-from apel.model.events import Node
-from apel.parsers.base import node_of
-
-# The first host, cores, nodes, GPUs, and the bytes in a word of memory.
-Allocation = tuple[Node, int, int, int | None, int]
+from apel.model.events import MAX_COUNT, Node
+from apel.parsers.base import node_of, whole
+from apel.parsers.formats.pbs_items import REQUEST
+from apel.parsers.formats.pbs_units import duration_ms, size_kib
 
 _CPUS = re.compile(r":ncpus=(\d+)")
-_GPUS = re.compile(r":ngpus=(\d+)")
+_GPUS = "n?gpus?"  # each site names the resource as it likes
+_GPUS_ON_VNODE = re.compile(rf":{_GPUS}=(\d+)")
 _REPEATS = re.compile(r"(\d++)(?::|$)")
-_SHORT_RECORD = 1500  # longer ones have host lists that seldom repeat, and would fill the cache
+_SHORT = 1000  # longer lists of hosts seldom repeat, and would fill the cache
 
 
-def allocation(items: tuple[str, ...], record_length: int) -> Allocation:
-    return _known(*items) if record_length < _SHORT_RECORD else _allocation(*items)
+class Allocation(NamedTuple):
+    """What a job held and asked for. 0 cores or nodes means that none are logged."""
+
+    node: Node  # the first host
+    cores: int
+    nodes: int
+    gpus: int | None
+    gpu_model: str
+    qos: str
+    requested_wall_s: int | None
+    requested_kib: int | None
+    word_bytes: int  # in a size such as 1kw
+
+
+class _Request(NamedTuple):
+    cores: int
+    nodes: int
+    cray_cores: int
+    cray_nodes: int
+    total_gpus: int | None
+    gpus_in_chunks: int | None
+    gpu_model: str
+    qos: str
+    wall_s: int | None
+    job_kib: int | None
+    process_kib: int | None
+
+
+def allocation(
+    exec_host: str, exec_vnode: str, exec_gpus: str, slots: str, hosts: str, requests: str
+) -> Allocation:
+    """`slots` and `hosts` are Torque's own counts; `requests` are the items of Resource_List."""
+    find = _known if len(exec_host) + len(exec_vnode) + len(requests) < _SHORT else _allocation
+    return find(exec_host, exec_vnode, exec_gpus, slots, hosts, requests)
 
 
 def _allocation(
-    exec_host: str,
-    exec_vnode: str,
-    exec_gpus: str,
-    total_execution_slots: str,
-    unique_node_count: str,
-    ncpus: str,
-    ngpus: str,
-    nodect: str,
-    nodes: str,
-    select: str,
-    procs: str,
+    exec_host: str, exec_vnode: str, exec_gpus: str, slots: str, hosts: str, requests: str
 ) -> Allocation:
-    """Take each figure from the best item that gives it. The last six are in Resource_List."""
-    host, slots, hosts = _hosts(exec_host)
-    cores = (
-        int(total_execution_slots or 0)
-        or sum(map(int, _CPUS.findall(exec_vnode)))
-        or slots
-        # Torque can show ncpus=1 on a ppn=4 job, so requests come last.
-        or _requested(nodes, "ppn")
-        or int(procs or ncpus or 0)
-        or _requested(select, "ncpus")
-    )
-    gpus = None
-    if ngpus:
-        gpus = int(ngpus)
-    elif exec_gpus:
-        gpus = _hosts(exec_gpus)[1]
-    elif "ngpus=" in exec_vnode:
-        gpus = sum(map(int, _GPUS.findall(exec_vnode)))
-    elif "gpus=" in nodes:
-        gpus = _requested(nodes, "gpus")
-    elif "ngpus=" in select:
-        gpus = _requested(select, "ngpus")
-    # In OpenPBS nodect counts chunks, not machines.
-    hosts = hosts or int(unique_node_count or 0) or int(nodect or 0)
+    """Take each figure from the best item that gives it."""
     # A word is 8 bytes in OpenPBS, which alone writes exec_vnode, and 4 in Torque.
-    return node_of(host), cores, hosts, gpus, 8 if exec_vnode else 4
+    word_bytes = 8 if exec_vnode else 4
+    asked = (_known_request if len(requests) < _SHORT else _request)(requests, word_bytes)
+    first, listed_slots, listed_hosts = _hosts(exec_host)
+    # Torque can show ncpus=1 on a ppn=4 job, so requests come last.
+    cores = (
+        int(slots or 0) or sum(map(int, _CPUS.findall(exec_vnode))) or listed_slots or asked.cores
+    )
+    # In OpenPBS nodect counts chunks, not machines.
+    nodes = listed_hosts or int(hosts or 0) or asked.nodes
+    # On a Cray those describe the service node. Elsewhere, asking for a width must not lower them.
+    if asked.cray_cores >= max(cores, 1):
+        cores, nodes = asked.cray_cores, asked.cray_nodes or nodes
+    gpus = asked.total_gpus
+    if gpus is None and exec_gpus:
+        gpus = _hosts(exec_gpus)[1]
+    elif gpus is None and "gpu" in exec_vnode and (counts := _GPUS_ON_VNODE.findall(exec_vnode)):
+        gpus = sum(map(int, counts))
+    elif gpus is None:
+        gpus = asked.gpus_in_chunks
+    kib = asked.job_kib or (asked.process_kib and asked.process_kib * (cores or 1))
+    gpus = gpus if (gpus or 0) <= MAX_COUNT else None
+    return Allocation(
+        node_of(first),
+        cores,
+        nodes,
+        gpus,
+        asked.gpu_model,
+        asked.qos,
+        asked.wall_s,
+        kib,
+        word_bytes,
+    )
+
+
+def _request(requests: str, word_bytes: int) -> _Request:
+    asked = dict(item.partition("=")[::2] for item in requests.split(f" {REQUEST}"))
+    nodes, select = asked.get("nodes", ""), asked.get("select", "")
+
+    def number(*names: str) -> int | None:
+        return next((n for name in names if (n := whole(asked.get(name, ""))) is not None), None)
+
+    def read(name: str, convert: Callable[[str], int]) -> int | None:
+        try:
+            return convert(asked[name])
+        except (KeyError, ValueError, OverflowError):
+            return None
+
+    # ALPS starts `mppwidth` processes of `mppdepth` threads, `mppnppn` on each node.
+    width, per_node = number("mppwidth") or 0, number("mppnppn")
+    in_chunks = _requested(nodes, _GPUS)
+    return _Request(
+        cores=_requested(nodes, "ppn")
+        or number("procs", "ncpus")
+        or _requested(select, "ncpus")
+        or 0,
+        nodes=number("nodect") or 0,
+        cray_cores=width * (number("mppdepth") or 1),
+        cray_nodes=-(-width // per_node) if per_node else number("mppnodect") or 0,
+        total_gpus=number("ngpus", "gpus", "gpu", "ngpu"),
+        gpus_in_chunks=_requested(select, _GPUS) if in_chunks is None else in_chunks,
+        gpu_model=asked.get("gpu_model") or asked.get("gpu_type", ""),
+        qos=asked.get("qos", ""),
+        wall_s=read("walltime", lambda text: duration_ms(text) // 1000),
+        job_kib=read("mem", lambda text: size_kib(text, word_bytes)),
+        process_kib=read("pmem", lambda text: size_kib(text, word_bytes)),
+    )
 
 
 _known = lru_cache(maxsize=16_384)(_allocation)
+_known_request = lru_cache(maxsize=4096)(_request)
 
 
 def _hosts(exec_host: str) -> tuple[str, int, int]:
@@ -82,12 +149,12 @@ def _hosts(exec_host: str) -> tuple[str, int, int]:
     return names[0], slots, len(set(names))
 
 
-def _requested(request: str, resource: str) -> int:
+def _requested(request: str, resource: str) -> int | None:
     """Sum one resource over a request such as `2:ncpus=4+ncpus=1`."""
-    total = 0
-    pattern = re.compile(rf"(?:^|:){resource}=(\d+)")
-    for chunk in request.split("+"):
-        if amount := pattern.search(chunk):
-            repeats = _REPEATS.match(chunk)
-            total += int(amount[1]) * (int(repeats[1]) if repeats else 1)
-    return total
+    pattern = re.compile(rf"(?:^|:){resource}=(\d{{1,9}})")
+    amounts = [
+        int(amount[1]) * (int(repeats[1]) if (repeats := _REPEATS.match(chunk)) else 1)
+        for chunk in request.split("+")
+        if (amount := pattern.search(chunk))
+    ]
+    return sum(amounts) if amounts else None
