@@ -53,7 +53,7 @@ class Source:
         for key in self.given_keys:
             name = "attribute.NAME" if _ATTRIBUTE.fullmatch(key) else key
             owners = {parser.type for parser in registry.BUILT_IN if name in parser.option_keys}
-            if owners and name not in own:
+            if owners and name not in own and (key, self.qhost) != ("qhost", "off"):
                 others = ", ".join(sorted(owners))
                 warnings.append(f"`{key}` does nothing for the type {type}; it is for {others}")
         return warnings
@@ -144,16 +144,27 @@ def _options(section: Section) -> Options:
         charge_requeues=section.flag("charge_requeues", True),
         timezone=section.value("timezone", parse_timezone, None),
         scale_host_factor=section.flag("scale_host_factor", False),
-        constraint=section.get("constraint", _steady, ""),
-        cores=section.get("cores", _steady, ""),
-        scaling=section.get("scaling", _steady, ""),
+        constraint=section.get("constraint", _bare_and_steady, ""),
+        cores=section.get("cores", _bare_and_steady, ""),
+        scaling=section.get("scaling", _bare_and_steady, ""),
         attributes={name: text for name, text in attributes.items() if text},
     )
 
 
 def _expression(text: str) -> str:
-    expressions.check_functions(text)
+    expressions.check_functions(_bare(text))
     return text
+
+
+def _bare(text: str) -> str:
+    """In quotes it would be a ClassAd string, which is never true and never a number."""
+    if re.fullmatch(expressions.STRING, text):
+        raise ValueError("take away the quotes around the whole expression")
+    return text
+
+
+def _bare_and_steady(text: str) -> str:
+    return _steady(_bare(text))
 
 
 def _steady(text: str) -> str:

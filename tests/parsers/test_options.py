@@ -20,7 +20,7 @@ def warnings(**values):
         ("constraint", "true", "htcondor"),
         ("attribute.colour", "Colour", "htcondor"),
         ("scale_host_factor", "true", "lsf"),
-        ("qhost", "off", "gridengine"),
+        ("qhost", "run", "gridengine"),
     ],
 )
 def test_a_key_of_another_batch_system_draws_a_warning(key, value, owner):

@@ -58,13 +58,14 @@ class _GridEngine(Parser):
     def __init__(self, options: Options | None = None, head: str = "") -> None:
         super().__init__(options, head)
         self._ticks = TICKS.get(self.options.time_unit)
-        self._node = lru_cache(maxsize=32_768)(self._find_node)
+        self._node = lru_cache(maxsize=32_768)(self.find_node)
         # qhost and the accounting file need not agree on case, or on giving the domain.
         known = {host.lower(): pair for host, pair in self.options.multipliers.items()}
         self._multipliers = known
         self._by_short_name = {host.partition(".")[0]: pair for host, pair in known.items()}
 
-    def _find_node(self, host: str) -> Node:
+    def find_node(self, host: str) -> Node:
+        """A host with its multipliers."""
         name = host.lower()
         short, _, domain = name.partition(".")
         other_spelling = self._multipliers if domain else self._by_short_name
