@@ -1,4 +1,4 @@
-"""Find the rules and benchmarks that match no job, and what they may have meant."""
+"""Find the rules, benchmarks and prices that match no job, and what they may have meant."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from apel.db import policies, seen
 from apel.health.model import Doubt
 from apel.model.text import listed
 from apel.policy.model import Dated, Rule
-from apel.policy.normalisation import is_pattern
+from apel.policy.normalisation import LIMITS, is_pattern, limit
 from apel.settings.section import nearest
 
 _TOPIC = "matches_nothing"
@@ -48,13 +48,9 @@ def unmatched(conn: Connection) -> Iterator[Doubt]:
         yield from _rule(conn, rule, [names.split("\n") for names in matches])
     parts = (getattr(policy, field.name) for field in fields(policy))
     entries = [each for part in parts if isinstance(part, tuple) for each in part]
-    scoped = [
-        each
-        for each in entries
-        if isinstance(each, Dated) and (each.hosts or each.cluster or each.submit_host)
-    ]
-    hosts = seen.hosts(conn) if scoped else {}
-    for entry in scoped:
+    dated = [each for each in entries if isinstance(each, Dated)]
+    hosts = seen.hosts(conn) if any(each.hosts or each.cluster for each in dated) else {}
+    for entry in dated:
         title = f"[{type(entry).__name__.lower()}:{entry.name}]"
         if text := _why_unreached(conn, entry, hosts):
             yield Doubt(topic=_TOPIC, subject=title, text=f"{title} {text}")
@@ -110,10 +106,11 @@ def _nearest(text: str, known: Collection[str]) -> str:
 def _why_unreached(conn: Connection, entry: Dated, hosts: dict[str, set[str]]) -> str:
     if entry.cluster and entry.cluster.lower() not in hosts:
         return _none("cluster", [entry.cluster], hosts)
-    if entry.submit_host:
-        known = {name.lower() for name in seen.attribution_values(conn, "submit_host")}
-        if entry.submit_host.lower() not in known:
-            return _none("submit_host", [entry.submit_host], known)
+    for key in LIMITS:
+        if given := limit(entry, key):
+            known = {value.lower() for value in seen.attribution_values(conn, key)}
+            if idle := [value for value in given if value not in known]:
+                return _none(key, idle, known)
     known = hosts[entry.cluster.lower()] if entry.cluster else set().union(*hosts.values())
     idle = [
         host

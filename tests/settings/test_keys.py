@@ -1,7 +1,7 @@
 """Every key reaches its value, however the file was saved."""
 
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import date
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -69,7 +69,9 @@ def test_policy():
         cluster="batch.example.org", submit_host="ce.example.org",
         since=day_of(date(2026, 3, 1)), until=day_of(date(2026, 4, 1)),
     )  # fmt: skip
-    assert policy == Policy(
+    assert (policy.prices[0].gib_hour, policy.power[0].pue, policy.carbon[0].g_per_kwh) == (0, 1.3, 250)
+    assert replace(policy, prices=(), power=(), carbon=()) == Policy(
+        currency="EUR",
         rules=(rule,),
         benchmarks=(benchmark,),
         multipliers=(Multipliers(name="slow", cpu=0.5, wall=0.75),),
