@@ -127,7 +127,7 @@ class Batch:
             if table is schema.received_summaries and ids & in_use:
                 count += len(ids & in_use)
                 events.note_dirty(conn, [(site.id, first_day(month))])
-        for day in days_of(month)[max(self._label.first_day, 1) - 1 :]:
+        for day in days_of(month)[self._label.first_day - 1 :]:
             keys = {
                 (row.ended, row.job)
                 for row in received.jobs_given_before(conn, site.id, day, self.revision)

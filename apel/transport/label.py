@@ -66,7 +66,7 @@ def label_in(text: str | None) -> Label | None:
         part=int(found["part"]),
         parts=int(found["parts"]),
         statements=_numbers(found["statements"]),
-        first_day=int(found["first_day"] or 1),
+        first_day=max(int(found["first_day"] or 1), 1),
         all_counts=bool(found["all_counts"]),
         checksum=Checksum(*_numbers(found["checksum"])) if found["checksum"] else None,
     )

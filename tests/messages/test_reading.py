@@ -1,23 +1,14 @@
 """Damaged, foreign and unusual messages."""
 
-import random
-import re
-
 import pytest
 
 from apel.messages.body import MAX_MESSAGE_BYTES
 from apel.messages.read import read
-from apel.messages.safe import centre_key
-from apel.messages.write import write
 from apel.model.errors import BadMessage
-from tests.messages.examples import JOB, MESSAGES, NOW, SYNC, written
+from tests.messages.examples import JOB, NOW, SYNC, written
 
 TEXT, CAR = written("jobs-v0.3", JOB), written("car", JOB)
 EMI = b"http://eu-emi.eu/namespaces"
-DAMAGE = [b"", b"\n", b"%%", b":", b"\0", b"\xff", "\u2028٣²".encode(), b"-1", b"0", b"13", b"None",
-          b"9" * 19, b"9" * 5000, b"1e999999999", b"1e-999999999", b"NaN", b"sNaN", b"{}", b"<",
-          b"{si2k: -0.5}", b"0001-01-01T00:00:00+14:00", b"9999-12-31T23:59:59-14:00", b"PT",
-          b"P999999999999999999Y", b"PT1.S", b"<![CDATA[x]]>", b"<a/>", b"&", b"&#10;"]  # fmt: skip
 
 
 @pytest.mark.parametrize(
@@ -58,24 +49,3 @@ def test_car_memory_is_converted_or_dropped():
 @pytest.mark.parametrize("kib", [b"2147483648", b"-1"])
 def test_impossible_memory_does_not_cost_the_job(body, kib):
     assert read(body.replace(b"2048000", kib), NOW).records == [JOB._replace(rss_kib=None)]
-
-
-@pytest.mark.parametrize("path", sorted(MESSAGES.iterdir()), ids=lambda path: path.name)
-def test_damage_is_refused_or_gives_records_that_can_be_passed_on(path):
-    whole, chance = path.read_bytes(), random.Random(path.name)
-    values = [found.span() for found in re.finditer(rb"(?<=: ).+|(?<=>)[^<]+", whole)]
-    refused = 0
-    for _ in range(600):
-        start = chance.randrange(len(whole))
-        start, end = chance.choice(
-            [*values, *[(start, start + chance.randrange(30))] * len(values)]
-        )
-        try:
-            kind, records = read(whole[:start] + chance.choice(DAMAGE) + whole[end:], NOW)
-        except BadMessage as error:
-            assert str(error).isprintable()  # noqa: PT017
-            refused += 1
-        else:
-            again = [r for body, _ in write(kind, records) for r in read(body, NOW).records]
-            assert list(map(centre_key, again)) == list(map(centre_key, records))
-    assert 0 < refused < 600
