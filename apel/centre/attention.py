@@ -11,7 +11,7 @@ from apel.centre.kinds.base import OLDER, SEALED
 from apel.centre.statements import WITHDRAWN
 from apel.db import clusters, received, state, streams
 from apel.db.queries import LAST_DAY
-from apel.model.text import counted
+from apel.model.text import counted, listed
 from apel.model.times import DAY_S, first_day, month_text
 from apel.settings.model import Settings
 from apel.unloader import held
@@ -83,6 +83,4 @@ def _remedy(months: Collection[int]) -> str:
 
 
 def _listed(names: Iterable[str]) -> str:
-    every = sorted(set(names))
-    more = f" and {len(every) - _MOST_NAMED:,} more" if len(every) > _MOST_NAMED else ""
-    return ", ".join(every[:_MOST_NAMED]) + more
+    return listed(sorted(set(names)), _MOST_NAMED)

@@ -34,9 +34,6 @@ class Comparison:
     read_here: bool = False
     usage_differs: bool = False
 
-    def __getitem__(self, name: str) -> str:
-        return str(getattr(self, name))
-
     @property
     def arrived(self) -> int:
         return sum(each.jobs for each in self.usage)
@@ -138,10 +135,6 @@ def quiet_sites(conn: Connection, now: int, after_days: float) -> list[Quiet]:
         Quiet(site, f"{site} has gone quiet: it has sent {what} since {time_text(last)}")
         for site, what, last in silent
     ]
-
-
-def quiet_text(site: Quiet) -> str:
-    return site.text
 
 
 def _key(row: Usage | Count) -> _Key:

@@ -27,6 +27,9 @@ from apel.unloader.notes import Filled
 from apel.unloader.send import Sent, preview, send
 
 _MOST_SHOWN = 20
+_THROUGH_SSM = (
+    "if SSM forwards these messages, the centre keeps any other rows that it has for their months"
+)
 
 
 def _sender(text: str) -> str:
@@ -84,6 +87,8 @@ def command(
         run.note_sending(sent, statuses)
         if sent.messages:
             warn_of_doubts(engine, settings, verbose=sys.stdout.isatty())
+    if again and not endpoint.certificate and endpoint.addresses[0].scheme == "dirq":
+        say(_THROUGH_SSM)
     if sys.stdout.isatty():
         click.echo(summary(sent))
     leave(statuses)

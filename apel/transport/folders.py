@@ -18,6 +18,8 @@ from apel.model.errors import Unavailable
 FOLDER_MODE = 0o770
 FILE_MODE = 0o660
 
+_TAG = "user.apel.label"
+
 DIRQ_FOLDER = re.compile(r"[0-9a-f]{8}")
 DIRQ_ENTRY = re.compile(r"[0-9a-f]{14}")
 
@@ -65,33 +67,46 @@ def make(folder: Path) -> None:
         sync(folder.parent)
 
 
-def write(path: Path, content: bytes, modified_us: int) -> None:
+def write(path: Path, content: bytes, modified_us: int, tag: str = "") -> None:
     with opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
-        _fill(descriptor, content, modified_us)
+        _fill(descriptor, content, modified_us, tag)
 
 
-def _fill(descriptor: int, content: bytes, modified_us: int) -> None:
+def _fill(descriptor: int, content: bytes, modified_us: int, tag: str) -> None:
     with open(descriptor, "wb", closefd=False) as file:
         file.write(content)
+    if tag and hasattr(os, "setxattr"):
+        with suppress(OSError):
+            os.setxattr(descriptor, _TAG, tag.encode())
     os.utime(descriptor, ns=(modified_us * 1000, modified_us * 1000))
     os.fsync(descriptor)
 
 
-def publish(path: Path, content: bytes, modified_us: int) -> None:
-    """Create a file that has no name in its folder until it is whole: SSM sends all it sees."""
+def publish(path: Path, content: bytes, modified_us: int, tag: str = "") -> None:
+    """Create a file that has no name in its folder until it is whole: SSM sends all it sees.
+
+    The tag goes into an extended attribute, where the file system has them.
+    """
     make(path.parent)
     with opened(path.parent) as folder:
         if (nameless := _nameless_file(path.parent)) is not None:
             try:
-                _fill(nameless, content, modified_us)
+                _fill(nameless, content, modified_us, tag)
                 os.link(f"/proc/self/fd/{nameless}", path.name, dst_dir_fd=folder)
             finally:
                 os.close(nameless)
         else:
             with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as aside:
-                write(Path(aside, path.name), content, modified_us)
+                write(Path(aside, path.name), content, modified_us, tag)
                 os.link(Path(aside, path.name), path)
         os.fsync(folder)
+
+
+def tag_of(path: Path) -> str:
+    if hasattr(os, "getxattr"):
+        with suppress(OSError):
+            return os.getxattr(path, _TAG, follow_symlinks=False).decode(errors="replace")
+    return ""
 
 
 def _nameless_file(folder: Path) -> int | None:

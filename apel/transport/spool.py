@@ -47,7 +47,8 @@ class DirqSender:
         self._stamp_us = folders.next_stamp_us(self._stamp_us)
         path = self._folder / folders.dirq_name(self._stamp_us)
         with folders.explained(self._folder):
-            folders.publish(path, parcel.body, self._stamp_us)
+            # A dirq name has no room for the label.
+            folders.publish(path, parcel.body, self._stamp_us, str(label_in(parcel.name) or ""))
 
     def close(self) -> None:
         """Nothing stays open between parcels."""
@@ -69,7 +70,8 @@ class SpoolReceiver(FolderReceiver):
         body = read_bounded(entry)
         if _state(entry) != self._as_read:
             return None
-        return Parcel(os.fsencode(entry.relative_to(self.folder)).decode(errors="replace"), body)
+        name = os.fsencode(entry.relative_to(self.folder)).decode(errors="replace")
+        return Parcel(name + str(label_in(folders.tag_of(entry)) or ""), body)
 
     def remove(self, entry: Path) -> None:
         if _state(entry) != self._as_read:

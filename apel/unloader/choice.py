@@ -36,6 +36,7 @@ def why_held(row: Any) -> str | None:
 class IdleFilter(NamedTuple):
     """A VO in a filter that no job has."""
 
+    vo: str
     text: str
     likely_a_slip: bool  # or else the VO may just not have run anything yet
 
@@ -51,6 +52,7 @@ def idle_filters(conn: Connection, options: Publishing) -> Iterator[IdleFilter]:
                 nearest = [known[each] for each in get_close_matches(vo, others, 1, 0)]
                 hint = f"; the nearest VO is {nearest[0]}" if nearest else ""
                 yield IdleFilter(
+                    vo=vo,
                     text=f"{vo} in `{key}` matches no job{hint}",
                     likely_a_slip=bool(get_close_matches(vo, others, 1, 0.75))
                     or (key == "include_vos" and known.keys().isdisjoint(listed)),

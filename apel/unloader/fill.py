@@ -18,13 +18,12 @@ from apel.settings.links import Publishing
 from apel.totals.merge import only_summarised, origin
 from apel.totals.summariser import summarise
 from apel.transport.label import Label
-from apel.unloader import batches, held, jobs, parts, recount, summaries
+from apel.unloader import batches, held, jobs, notes, parts, recount, summaries
 from apel.unloader.choice import idle_filters, is_wanted, why_held
 from apel.unloader.notes import Filled, Note
 from apel.unloader.writer import Outgoing, Writer
 
 _ASKED = "months asked for"
-_IDLE = "filters that match nothing"
 _ONLY_SUMMARIES = "sent only summaries, which cannot go on as single jobs; see `messages`"
 
 # Gives the messages of the kinds of record that are not made from the totals.
@@ -73,7 +72,7 @@ def fill(
     floor = max(options.first_month, state.get(conn, state.FORGOTTEN_BEFORE, 0))
     writer = Writer(conn, options)
     filled = Filled(held=writer.held)
-    _check_filters(conn, options, filled)
+    notes.tell_of_filters(conn, options, filled)
     _resume_revisions(writer, filled)
     if recount.is_due(conn, writer.now):
         today = min(writer.now, outbox.newest_end(conn) or writer.now)
@@ -112,15 +111,6 @@ def fill(
     return filled
 
 
-def _check_filters(conn: Connection, options: Publishing, filled: Filled) -> None:
-    """Cron hears of each VO that matches nothing once, before the first send that it bears on."""
-    idle, told = [each.text for each in idle_filters(conn, options)], state.get(conn, _IDLE, [])
-    filled.warnings += [text for text in idle if text not in told]
-    filled.notes += [Note(text) for text in idle if text in told]
-    if idle != told:
-        state.put(conn, _IDLE, idle)
-
-
 def _resume_revisions(writer: Writer, filled: Filled) -> None:
     """Revisions go on from the last, unless that was far ahead, which a 3.0 centre refuses."""
     conn, limit_s = writer.conn, writer.now + DAY_S
@@ -150,7 +140,7 @@ def _queue_usage(
         filled.notes.append(
             Note(f"{month_text(month)} is sealed, and has no single jobs left to send")
         )
-    return _queue_totals(writer, month, cluster_ids, incomplete, asked)
+    return _queue_totals(writer, filled, month, cluster_ids, incomplete, asked)
 
 
 def _is_whole(writer: Writer, filled: Filled, month: int, again: range, jobs: int) -> bool:
@@ -246,7 +236,7 @@ def _queue_jobs(writer: Writer, days: dict[int, bool], cluster_ids: list[int]) -
 
 
 def _queue_totals(
-    writer: Writer, month: int, cluster_ids: set[int], incomplete: set[int], asked: bool
+    writer: Writer, filled: Filled, month: int, cluster_ids: set[int], incomplete: set[int], asked: bool
 ) -> tuple[int, summaries.Records]:
     usage: list[Any] = []
     not_ours: list[Any] = []
@@ -264,6 +254,7 @@ def _queue_totals(
             writer.held[month, reason] += int(row.jobs)
         else:
             (not_ours if row.cluster_id in incomplete else usage).append(row)
+    notes.tell_of_missing_cpu(writer.conn, filled, month, usage)
     return summaries.queue_month(writer, month, usage, not_ours, asked)
 
 

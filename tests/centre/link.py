@@ -8,10 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from apel.centre.attention import attention
-from apel.settings.load import load
-
 DAY = 86_400
+TOPICS = "sync", "statement", "dropped", "held", "filter"
 KEYS = "site,month,submit_host,vo"
 FIGURES = "jobs", "scaled_wall_s", "scaled_cpu_s", "normalised_wall_s"
 
@@ -50,13 +48,11 @@ def books(site):
 
 def warnings(site):
     """What `apel status` warns of in the exchange, by topic."""
-    with site.connection() as conn:
-        site.json("report")
-    with site.connection() as conn:
-        found = attention(conn, load(site.config), int(time.time()))
-        return {
-            each.topic: each.text for each in found if each.warning and each.topic != "quiet_site"
-        }
+    return {
+        each["topic"]: each["text"]
+        for each in site.json("status", status=None)["findings"]
+        if each["level"] != "OK" and each["topic"] in TOPICS
+    }
 
 
 def back_up(site):

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from apel.transport.folders import dirq_entries, tag_of
 from apel.transport.label import label_in, without_label
 from tests.centre.link import DAY, back_up, books, clock, deliver, restore, sent, warnings
 from tests.records import APRIL, MARCH, pbs
@@ -207,7 +208,6 @@ def test_without_labels_neither_the_centre_s_clock_nor_a_file_s_time_decides(lit
     assert books(lite) == books(own)
 
 
-@pytest.mark.xfail(reason="the writer stores a blank identity")
 def test_records_for_a_sealed_month_are_counted_and_shown(lite, tmp_path):
     own = sender(tmp_path / "own", pbs(1) + pbs(2, APRIL), send="messages = jobs-v0.4")
     deliver(lite, sent(own))
@@ -268,3 +268,17 @@ def test_a_drain_that_could_not_ask_every_address_is_unfinished(lite, own, activ
     lite.run("receive", "--drain", "--allow-unsigned", "--from", origin, status=1)
     assert books(lite) == books(own)
     assert lite.json("sync")[0]["sender"]
+
+
+@pytest.mark.parametrize("scheme", ["dirq", "ssm"])
+def test_labels_travel_through_ssm_s_folders(lite, own, tmp_path, scheme):
+    address = f"{scheme}:{tmp_path / 'queue'}"
+    for sections in [MOVED], []:
+        restore(own, None)
+        own.publish(*sections)
+        own.run("parse")
+        own.run("send", "--all", "--to", address)
+    if scheme == "dirq" and not any(map(tag_of, dirq_entries(tmp_path / "queue"))):
+        pytest.skip("the temporary folder has no extended attributes; set TMPDIR")
+    lite.run("receive", "--drain", "--allow-unsigned", "--from", address)
+    assert books(lite) == books(own)

@@ -1,10 +1,18 @@
 """What a site sends, under each option."""
 
 import base64
+import re
 
 import pytest
 
+from apel.legacy.sent import note_summaries, own_summaries
 from apel.messages.kinds import KINDS
+from apel.model.endpoint import Endpoint
+from apel.settings.links import Publishing
+from apel.transport.base import Parcel
+from apel.transport.verifying import Verifier
+from tests.centre.link import deliver, warnings
+from tests.centre.link import sent as spooled
 from tests.paths import RECORDED
 from tests.records import APRIL, MARCH, ad, blah, pbs
 from tests.servers.pki import Authority
@@ -243,3 +251,66 @@ def test_an_expired_certificate_sends_nothing_and_a_failing_one_is_warned_of(lit
     lite.publish(send=f"certificate = {failing.certificate}\nkey = {failing.key}")
     assert "renew it" in lite.run("send").stderr
     assert len(lite.take_messages()) == len(lite.json("outbox")) == 4
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "slip"),
+    [
+        ("exclude_vos = auroa", "auroa in `exclude_vos` matches no job; the nearest VO is", True),
+        ("include_vos = cms", "cms in `include_vos` matches no job", True),
+        ("include_vos = ops, cms", "cms in `include_vos` matches no job", False),
+    ],
+)
+def test_a_vo_in_a_filter_that_no_job_has_is_named(lite, option, text, slip):
+    assert text in fed(lite, option).run("run").stderr
+    assert text in lite.run("status", status=None).stdout
+    assert ("filter" in warnings(lite)) == slip
+    lite.write("more", pbs(9))
+    assert text not in lite.run("run").stderr
+
+
+def test_a_key_that_apel_sent_keeps_its_accents_until_it_is_cancelled(lite, tmp_path):
+    dn, authority = "/CN=Renée Lefèvre", Authority(tmp_path / "pki")
+    certificate, key, signer = authority.issue()
+    signing = f"certificate = {certificate}\nkey = {key}"
+    lite.publish(send=signing)
+    lite.write("history", ad(1, x509userproxysubject=dn))
+    lite.run("parse")
+    lite.run("report")
+    with lite.connection() as conn:
+        note_summaries(conn, Publishing(), own_summaries(conn, Publishing(), 202603))
+    (tmp_path / "dns").write_text(signer)
+    verifier = Verifier(Endpoint(addresses=(), capath=authority.capath, signers=tmp_path / "dns"))
+    for number, filters in (2, ""), (3, ""), (4, "include_vos = other"):
+        lite.publish(send=f"{signing}\n{filters}")
+        lite.write("history", ad(number, x509userproxysubject=dn), append=True)
+        lite.run("run")
+        summary, _count = lite.take_messages()
+        assert summary.isascii()
+        assert f"GlobalUserName: {dn}\n" in verifier.unwrap(Parcel("", summary)).body.decode()
+
+
+@pytest.mark.parametrize("kind", ["normalised-v0.4", "jobs-v0.4"])
+def test_filling_in_facts_publishes_nothing_again(lite, kind):
+    lite.publish(send=f"messages = {kind}")
+    log = lite.write("log", pbs(1) + pbs(2, APRIL))
+    lite.run("run")
+    lite.take_messages()
+    lite.sql("UPDATE events SET outcome = NULL, exit_code = 77, submitted = NULL")
+    lite.run("parse", "--replace", log)
+    assert lite.sql("SELECT 1 FROM events WHERE exit_code = 77") == []
+    assert sent(lite) == []
+
+
+@pytest.mark.parametrize("kind", ["normalised-v0.4", "jobs-v0.4"])
+def test_jobs_with_no_cpu_time_are_counted_aloud_and_sent_with_0(lite, tmp_path, kind):
+    lite.publish(send=f"messages = {kind}")
+    lite.write("log", pbs(1) + re.sub(r" resources_used.cput=\S+", "", pbs(2) + pbs(3)))
+    lite.run("parse")
+    said = "2 jobs of 2026-03 have no CPU time, and will be sent with 0"
+    assert said in lite.run("send", "--dry-run").stderr
+    assert said in lite.run("run").stderr
+    files = spooled(lite, "send")
+    assert ApelCentre().load(*(body for _, body in files)).by_vo() == {"aurora": (3, 300, 90, 3000)}
+    deliver(centre := Site(tmp_path / "centre"), files)
+    assert centre.json("sync")[0]["state"] == "agrees"
