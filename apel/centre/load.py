@@ -22,6 +22,7 @@ from apel.model.errors import BadMessage
 from apel.model.text import storable
 from apel.model.times import DAY_S
 from apel.transport.base import Parcel
+from apel.transport.label import label_in
 from apel.transport.verifying import Opened, Verifier
 
 MAX_SITES = 1000  # in one message; each takes a lock
@@ -61,8 +62,9 @@ class Loader:
             return self._load(parcel, None)
         except BadMessage as error:
             reason = storable(str(error))
+        head = f"{parcel.revision or 0}{label_in(parcel.name) or ''} ".encode()
         row = parcel._asdict() | {
-            "digest": hashlib.sha256(b"%d %b" % (parcel.revision or 0, parcel.body)).hexdigest(),
+            "digest": hashlib.sha256(head + parcel.body).hexdigest(),
             "name": storable(parcel.name)[:_NAME_LENGTH],
             "reason": reason,
             "arrived_ms": time.time_ns() // 10**6,

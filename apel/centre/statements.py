@@ -19,11 +19,13 @@ from apel.db.streams import Host, Stream
 from apel.messages.kinds import KINDS
 from apel.messages.records import Job, Summary
 from apel.messages.safe import compared
+from apel.model.errors import BadMessage
 from apel.model.times import days_of, first_day
 from apel.transport.label import Label
 
 WITHDRAWN = "withdrawn"  # stored before, and not in a later statement
 _LIFTS_KEPT = 200
+_LAST_REVISION = 2**62
 
 
 class Batch:
@@ -53,6 +55,8 @@ class Batch:
         if lifts != self.stream.lifts:
             self._change(lifts=dict(list(lifts.items())[-_LIFTS_KEPT:]))
         self.revision = self._label.order + lift
+        if self.revision > _LAST_REVISION:
+            raise BadMessage("the order in its label is impossibly high")
         return self.revision
 
     @property

@@ -139,9 +139,8 @@ def get(conn: Connection, message_id: int | None) -> Entry | None:
     return Entry._make(row) if row else None
 
 
-def last_revision(conn: Connection, month: int | None = None, below: int | None = None) -> int:
+def last_revision(conn: Connection, below: int | None = None) -> int:
     query = select(outbox.c.revision).order_by(outbox.c.id.desc()).limit(1)
-    query = query.where(outbox.c.month == month) if month else query
     return conn.scalar(query.where(outbox.c.revision < below) if below else query) or 0
 
 

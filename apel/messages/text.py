@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from apel.messages.kinds import FIELDS, Kind
@@ -13,14 +14,17 @@ _IGNORED = ("submithosttype", "updatetime")
 _SELDOM_EQUAL = ("wall_s", "cpu_s", "started", "ended", "rss_kib", "vmem_kib")
 
 
-def format_record(kind: Kind, keys: tuple[str, ...], values: Values) -> bytes:
-    lines = []
-    for key in keys:
-        value = values[FIELDS[key]]
-        if key in kind.labelled:
-            value = f"{{{values['benchmark']}: {value}}}"
-        lines.append(f"{key}: {None if value == '' else value}\n")
-    return "".join(lines).encode() + b"%%\n"
+def formatter(kind: Kind, keys: tuple[str, ...]) -> Callable[[Values], bytes]:
+    """Give the function that writes one record with these keys."""
+    lines = (f"{key}: {{%s: %s}}\n" if key in kind.labelled else f"{key}: %s\n" for key in keys)
+    template = "".join(lines) + "%%%%\n"
+    fields = [
+        field
+        for key in keys
+        for field in (("benchmark", FIELDS[key]) if key in kind.labelled else (FIELDS[key],))
+    ]
+    pick = itemgetter(*fields)
+    return lambda values: (template % tuple([None if v == "" else v for v in pick(values)])).encode()
 
 
 def parse(kind: Kind, text: str) -> Iterator[Values]:

@@ -1,7 +1,8 @@
 """Write records as messages that an APEL centre accepts and AMS can carry."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from decimal import Decimal
+from functools import lru_cache, partial
 
 from apel.messages import text
 from apel.messages.kinds import Kind
@@ -46,25 +47,34 @@ def _syntax(kind: Kind, description: bool) -> tuple[bytes, Callable[[Values], by
     keys = kind.keys
     if kind.family != "jobs" and not description:
         keys = tuple(key for key in keys if key != "InfrastructureDescription")
-    return f"{kind.header}\n".encode(), partial(text.format_record, kind, keys), b""
+    return f"{kind.header}\n".encode(), text.formatter(kind, keys), b""
 
 
 def _as_sent(record: Record) -> Values:
     values = record._asdict()
     for field in values.keys() & WIDTHS.keys():
-        given = values[field]
-        sent = given if type(given) is Verbatim and given.is_harmless(field) else safe(field, given)
-        values[field] = "" if sent.lower() in NULLS else sent
+        values[field] = _text_as_sent(field, values[field])
     if "month" in values:
         values["year"], values["month"] = divmod(values["month"], 100)
     if name := values.get("benchmark"):
         values["benchmark"] = BY_LOWER_NAME.get(name.lower(), name)
     if values.get("score") is not None:
-        whole, _, fraction = f"{rounded(values['score']):f}".partition(".")
-        values["score"] = f"{whole}.{fraction.rstrip('0') or 0}"
+        values["score"] = _score_as_sent(values["score"])
     if values.get("fqan") and not _fqan_agrees(values):
         values["fqan"] = ""
     return values
+
+
+@lru_cache(maxsize=8192, typed=True)
+def _text_as_sent(field: str, text: str) -> str:
+    sent = text if type(text) is Verbatim and text.is_harmless(field) else safe(field, text)
+    return "" if sent.lower() in NULLS else sent
+
+
+@lru_cache(maxsize=1024)
+def _score_as_sent(score: Decimal) -> str:
+    whole, _, fraction = f"{rounded(score):f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0') or 0}"
 
 
 def _fqan_agrees(job: Values) -> bool:

@@ -35,6 +35,11 @@ class Publishing:
     forward_received: bool = False
     keep_days: int = 90  # for which the text of a sent message is kept
 
+    @property
+    def by_jobs(self) -> bool:
+        """Whether jobs go one by one, and not as summaries."""
+        return KINDS[self.messages].family == "jobs"
+
 
 def endpoint(section: Section, key: str, secrets: bool) -> Endpoint:
     """Without `secrets` they are not looked up: a report or a probe may have no right to them."""

@@ -10,7 +10,7 @@ from apel.model.errors import BadMessage, ConfigError, Unavailable
 from apel.transport import openssl
 from apel.transport.base import MAX_PARCEL_BYTES, REVISION_HEADER, Parcel, parse_revision
 from apel.transport.label import LABEL_HEADER, Label, label_in
-from apel.transport.trust import Signers
+from apel.transport.signers import Signers
 
 _LAST_REVISION = 253402300799_000  # the end of the year 9999
 _HEADER_BYTES = 8192

@@ -3,12 +3,17 @@
 import os
 import secrets
 import socket
-from collections.abc import Sequence
+import time
 
 from sqlalchemy import Connection
 
 from apel.db import bulk, clusters, connect, outbox, state
+from apel.messages.kinds import KINDS
+from apel.model.times import days_of, month_of, month_text
 from apel.transport.label import STATEMENTS_NAMED, Label, label_in
+from apel.unloader import summaries
+from apel.unloader.notes import Filled, Note
+from apel.unloader.writer import Outgoing, Writer
 
 _SENDER = "sender"
 
@@ -28,9 +33,48 @@ def set_sender(conn: Connection, name: str) -> None:
     state.put(conn, _SENDER, name)
 
 
-def next_batch(conn: Connection, month: int, now_ms: int, *, statement: bool = False) -> Label:
-    last = label_in(outbox.last_label(conn, month))
-    order = last.order if last else outbox.last_revision(conn, month, below=now_ms)
+def whole_from(writer: Writer, filled: Filled, month: int, again: range, jobs: int) -> int | None:
+    """The day of the month from which what was asked for is all that the centre should have."""
+    conn, days, first = writer.conn, days_of(month), 1
+    lacking = any(each == month for each, _ in writer.held)
+    if writer.options.by_jobs:
+        sealed = month < state.get(conn, state.SEALED_BEFORE, 0)
+        if sealed or days[0] not in again or days[-1] not in again:
+            return None
+        lacking |= jobs != sum(each.jobs for each in outbox.checksums_of_days(conn, month))
+        # Where a cluster's logs begin in mid-month, the centre may rightly have earlier jobs.
+        if month_of(again[0]) != month_of(again[-1]):
+            starts = (days.index(day) + 1 for day in outbox.first_days(conn) if day in days)
+            first = max(starts, default=1)
+    if lacking:
+        fact = f"some usage of {month_text(month)} cannot be sent"
+        filled.notes.append(
+            Note(f"{fact}, so the centre keeps whatever else it has for that month")
+        )
+    return None if lacking else first
+
+
+def close(
+    writer: Writer, month: int, counts: summaries.Records, jobs: int | None, whole_from: int | None
+) -> None:
+    """End a month's messages with its counts, and label them. `whole_from` makes a statement."""
+    conn, ids = writer.conn, writer.queued
+    batch = last = _next_batch(conn, month, whole_from)
+    if writer.options.sync:
+        last = summaries.queue_counts(writer, batch, counts)
+    if whole_from and not ids:  # that there is nothing has to be said too
+        body = f"{KINDS['sync'].header}\n".encode()
+        writer.add(Outgoing(kind="sync", month=month, body=body, records=0))
+    for part, message_id in enumerate(ids, 1):
+        label = (last if part == len(ids) else batch)._replace(part=part, parts=len(ids))
+        outbox.change(conn, message_id, label=str(label))
+    if ids and jobs is not None:
+        outbox.change(conn, ids[-1], month_jobs=jobs)
+
+
+def _next_batch(conn: Connection, month: int, whole_from: int | None) -> Label:
+    last, now_ms = label_in(outbox.last_label(conn, month)), time.time_ns() // 10**6
+    order = last.order if last else 0
     # By chance, or a restored database would repeat the very orders that it has forgotten.
     order = now_ms if now_ms > order else order + 1 + secrets.randbelow(1000)
     earlier = last.statements if last else ()
@@ -39,13 +83,6 @@ def next_batch(conn: Connection, month: int, now_ms: int, *, statement: bool = F
         month=month,
         batch=last.batch + 1 if last else 1,
         order=order,
-        statements=(order, *earlier)[:STATEMENTS_NAMED] if statement else earlier,
+        statements=(order, *earlier)[:STATEMENTS_NAMED] if whole_from else earlier,
+        first_day=whole_from or 1,
     )
-
-
-def label(conn: Connection, message_ids: Sequence[int], last: Label) -> None:
-    """What is said about counts is said on the last message, which holds them."""
-    others = last._replace(all_counts=False, checksum=None)
-    for part, message_id in enumerate(message_ids, 1):
-        own = last if part == len(message_ids) else others
-        outbox.change(conn, message_id, label=str(own._replace(part=part, parts=len(message_ids))))

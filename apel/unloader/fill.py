@@ -11,15 +11,13 @@ from sqlalchemy import Connection
 
 from apel.db import audit, clusters, outbox, state, totals
 from apel.db.queries import LAST_DAY
-from apel.messages.kinds import KINDS
 from apel.model.errors import ConfigError
 from apel.model.times import DAY_S, add_months, days_of, first_day, month_of, month_text, time_text
 from apel.settings.links import Publishing
 from apel.totals.merge import only_summarised, origin
 from apel.totals.summariser import summarise
-from apel.transport.label import Label
 from apel.unloader import batches, held, jobs, notes, parts, recount, summaries
-from apel.unloader.choice import idle_filters, is_wanted, why_held
+from apel.unloader.choice import is_wanted, why_held
 from apel.unloader.notes import Filled, Note
 from apel.unloader.writer import Outgoing, Writer
 
@@ -95,14 +93,11 @@ def fill(
         if own:
             filled.notes += [partly_covered_text(known[each].name, month) for each in incomplete]
             count, counts = _queue_usage(writer, filled, month, own, set(known), incomplete)
-        whole = False
+        whole_from = None
         if again and count is not None and any(own.values()) and not incomplete:
-            whole = _is_whole(writer, filled, month, again, count)
-        if writer.queued or counts or whole or month in recounted:
-            batch = batches.next_batch(conn, month, time.time_ns() // 10**6, statement=whole)
-            if again and whole and _by_jobs(options) and month_of(again[0]) != month_of(again[-1]):
-                batch = batch._replace(first_day=_first_day_covered(conn, month))
-            _close(writer, batch, counts, count)
+            whole_from = batches.whole_from(writer, filled, month, again, count)
+        if writer.queued or counts or whole_from or month in recounted:
+            batches.close(writer, month, counts, count, whole_from)
     # What is held back is tried, and named, again by the next run, while it can be mended.
     sealed_before = state.get(conn, state.SEALED_BEFORE, 0)
     held_months = {month for month, _ in writer.held if month >= sealed_before}
@@ -132,7 +127,7 @@ def _queue_usage(
     incomplete: set[int],
 ) -> tuple[int, summaries.Records]:
     """Each day comes with whether it was asked for. Return the month's jobs, and new counts."""
-    by_jobs, asked = _by_jobs(writer.options), any(days.values())
+    by_jobs, asked = writer.options.by_jobs, any(days.values())
     _refuse_other_family(writer.conn, month, by_jobs)
     if by_jobs and month >= state.get(writer.conn, state.SEALED_BEFORE, 0):
         _queue_jobs(writer, days, sorted(cluster_ids - incomplete))
@@ -143,56 +138,13 @@ def _queue_usage(
     return _queue_totals(writer, filled, month, cluster_ids, incomplete, asked)
 
 
-def _is_whole(writer: Writer, filled: Filled, month: int, again: range, jobs: int) -> bool:
-    """Whether a month that was asked for can stand in place of all that the centre has for it."""
-    conn, days = writer.conn, days_of(month)
-    lacking = any(each == month for each, _ in writer.held)
-    if _by_jobs(writer.options):
-        sealed = month < state.get(conn, state.SEALED_BEFORE, 0)
-        if sealed or days[0] not in again or days[-1] not in again:
-            return False
-        lacking |= jobs != sum(each.jobs for each in outbox.checksums_of_days(conn, month))
-    if lacking:
-        filled.notes.append(
-            Note(
-                f"some usage of {month_text(month)} cannot be sent, "
-                "so the centre keeps whatever else it has for that month"
-            )
-        )
-    return not lacking
-
-
-def _first_day_covered(conn: Connection, month: int) -> int:
-    """Where a cluster's logs begin in mid-month, the centre may rightly have earlier jobs."""
-    return max(
-        (day - first_day(month) + 1 for day in outbox.first_days(conn) if month_of(day) == month),
-        default=1,
-    )
-
-
-def _close(writer: Writer, batch: Label, counts: summaries.Records, jobs: int | None) -> None:
-    """A batch ends with the month's counts, and then each of its messages is labelled."""
-    if writer.options.sync:
-        batch = summaries.queue_counts(writer, batch, counts)
-    if batch.is_statement and not writer.queued:  # that there is nothing has to be said too
-        body = f"{KINDS['sync'].header}\n".encode()
-        writer.add(Outgoing(kind="sync", month=batch.month, body=body, records=0))
-    batches.label(writer.conn, writer.queued, batch)
-    if writer.queued and jobs is not None:
-        outbox.change(writer.conn, writer.queued[-1], month_jobs=jobs)
-
-
-def _by_jobs(options: Publishing) -> bool:
-    return KINDS[options.messages].family == "jobs"
-
-
 def _forwards_jobs(options: Publishing) -> bool:
-    return options.forward_received and _by_jobs(options)
+    return options.forward_received and options.by_jobs
 
 
 def adds_parts(conn: Connection, options: Publishing) -> bool:
     """Whether there is usage that is no job, and has to go into its job's record."""
-    return _by_jobs(options) and audit.has_stored(conn, audit.PART)
+    return options.by_jobs and audit.has_stored(conn, audit.PART)
 
 
 def _changed_days(conn: Connection, options: Publishing, cluster_ids: list[int]) -> set[int]:
@@ -236,7 +188,12 @@ def _queue_jobs(writer: Writer, days: dict[int, bool], cluster_ids: list[int]) -
 
 
 def _queue_totals(
-    writer: Writer, filled: Filled, month: int, cluster_ids: set[int], incomplete: set[int], asked: bool
+    writer: Writer,
+    filled: Filled,
+    month: int,
+    cluster_ids: set[int],
+    incomplete: set[int],
+    asked: bool,
 ) -> tuple[int, summaries.Records]:
     usage: list[Any] = []
     not_ours: list[Any] = []

@@ -1,8 +1,8 @@
 """What a send has to tell."""
 
 from collections.abc import Iterable
-from typing import Any
 from dataclasses import dataclass, field
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -45,8 +45,15 @@ def tell_of_filters(conn: Connection, options: Publishing, filled: Filled) -> No
 
 def tell_of_missing_cpu(conn: Connection, filled: Filled, month: int, usage: Iterable[Any]) -> None:
     if jobs := int(sum(row.jobs for row in usage if row.cpu_ms is None)):
-        subject = counted(jobs, f"job of {month_text(month)} has", f"jobs of {month_text(month)} have")
-        _tell(conn, filled, f"no CPU time in {month}", f"{subject} no CPU time, and will be sent with 0")
+        subject = counted(
+            jobs, f"job of {month_text(month)} has", f"jobs of {month_text(month)} have"
+        )
+        _tell(
+            conn,
+            filled,
+            f"no CPU time in {month}",
+            f"{subject} no CPU time, and will be sent with 0",
+        )
 
 
 def _tell(conn: Connection, filled: Filled, subject: str, text: str) -> None:

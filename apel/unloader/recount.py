@@ -25,10 +25,10 @@ def is_due(conn: Connection, now: int) -> bool:
 def take_months(conn: Connection, options: Publishing, now: int) -> set[int]:
     """The months whose turn it is. There are none at first, or while messages pile up."""
     due, last = _due(conn, now), state.get(conn, _STATE, {})
-    if not due:
+    if not due or next(outbox.waiting(conn), None):
         return set()
     state.put(conn, _STATE, last | dict.fromkeys(due, now))
-    if not (last and options.sync) or next(outbox.waiting(conn), None):
+    if not (last and options.sync):
         return set()
     months = sorted(outbox.months(conn) & outbox.published_months(conn))
     return set(months if "all" in due else months[-_LATEST_MONTHS:])
