@@ -24,7 +24,9 @@ def formatter(kind: Kind, keys: tuple[str, ...]) -> Callable[[Values], bytes]:
         for field in (("benchmark", FIELDS[key]) if key in kind.labelled else (FIELDS[key],))
     ]
     pick = itemgetter(*fields)
-    return lambda values: (template % tuple([None if v == "" else v for v in pick(values)])).encode()
+    return lambda values: (
+        template % tuple([None if v == "" else v for v in pick(values)])
+    ).encode()
 
 
 def parse(kind: Kind, text: str) -> Iterator[Values]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from apel.messages import text
 from apel.messages.kinds import Kind

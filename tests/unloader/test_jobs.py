@@ -97,13 +97,16 @@ def test_two_clusters_with_one_id_and_end_stay_two_jobs_through_a_rename(new_sit
 
 
 def test_a_job_that_a_centre_would_refuse_holds_up_no_other(lite):
-    lite.write("log", pbs(1) + pbs(2, cpu=2**31) + pbs(3))
+    lite.write("log", pbs(1) + pbs(2, wall=30 * DAY, cores=1024, cpu=2**31) + pbs(3))
     assert "would refuse the job 2.srv: CpuDuration" in lite.run("run", status=3).stderr
     assert [job["LocalJobId"] for job in of_table("jobs", lite.take_messages())] == [
         "1.srv",
         "3.srv",
     ]
     assert sent(lite, status=3) == []
+    assert (
+        "held back 1 job of 2026-03: a centre would refuse" in lite.run("status", status=1).stdout
+    )
 
 
 def test_a_sealed_month_says_that_it_has_no_jobs_to_send(lite):
