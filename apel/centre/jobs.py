@@ -100,6 +100,9 @@ class _NewestRevision(Precedence):
         """Even an equal one is replaced, so that it carries the newer revision."""
         return stored if self._revisions[stored.log_id] > self._revision else event
 
+    def replaces(self, kept: Stored, stored: Stored) -> bool:
+        return kept.differs_from(stored)
+
     def why_duplicate(self, kept: Stored, stored: Stored) -> str:
         return OLDER if kept is stored else ""
 

@@ -24,7 +24,7 @@ def command(settings: Settings, discard: bool, format: str) -> None:
 
     The first reading counts. To take a file's figures instead, run `apel parse --replace FILE`.
     """
-    with existing_database(settings) as engine:
+    with existing_database(settings, looking=not discard) as engine:
         if discard:
             count = transact(engine, partial(rejects.discard, table=schema.conflicts, ids=None))
             say(f"discarded {counted(count, 'conflict')}")

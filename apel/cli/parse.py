@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import tzinfo
 from fnmatch import fnmatchcase
@@ -13,6 +14,7 @@ import click
 
 from apel.cli import reading
 from apel.cli.exits import leave
+from apel.cli.history import Recording, recorded
 from apel.cli.options import (
     NAME,
     Converted,
@@ -99,7 +101,10 @@ def command(
         site=settings.site, site_is_given=bool(site), replace=again, finished=finished
     )
     with scratch_database() if dry_run else database(settings) as engine:
-        outcome = reading.read(engine, settings, sources, request)
+        routine = not (paths or dry_run)
+        with recorded(engine, "parse") if routine else nullcontext(Recording("parse")) as recording:
+            outcome = reading.read(engine, settings, sources, request)
+            recording.note_reading(outcome, reading.statuses(outcome))
         shown = {}
         if dry_run:
             with engine.connect() as conn:

@@ -10,11 +10,13 @@ import click
 from sqlalchemy import Engine
 
 from apel.cli.exits import NEEDS_ATTENTION, say, status_of
-from apel.db.audit import OUTCOMES, WITHDRAWN
+from apel.db.audit import LATE, OUTCOMES, WITHDRAWN
 from apel.ingest.outcome import Outcome
+from apel.ingest.precedence import FULLER
 from apel.ingest.reading import Request
 from apel.ingest.run import ingest
 from apel.model.text import counted
+from apel.model.times import month_text
 from apel.settings.model import Settings
 from apel.settings.sources import Source
 from apel.totals.apply import refresh, settle
@@ -25,7 +27,15 @@ _STEPS = 1000
 def read(
     engine: Engine, settings: Settings, sources: Sequence[Source], request: Request
 ) -> Outcome:
+    """Store what is new, and bring the totals up to date."""
     settle(engine, settings)
+    outcome = with_progress(engine, sources, request)
+    refresh(engine, settings)
+    return outcome
+
+
+def with_progress(engine: Engine, sources: Sequence[Source], request: Request) -> Outcome:
+    """Only store what is new. A terminal gets a progress bar."""
     with ExitStack() as stack:
         bars: list[Any] = []
 
@@ -38,11 +48,9 @@ def read(
             for bar in bars:
                 bar.update(round(share * _STEPS) - bar.pos, name)
 
-        outcome = ingest(
+        return ingest(
             engine, sources, replace(request, progress=progress if sys.stderr.isatty() else None)
         )
-    refresh(engine, settings)
-    return outcome
 
 
 def _file_name(name: str | None) -> str | None:
@@ -57,6 +65,17 @@ def diagnose(outcome: Outcome, *, notes: bool = True, kept: bool = True) -> list
         say(f"warning: {counted(count, 'job')}: {text}" if count else f"warning: {text}")
     for text in dict.fromkeys(map(str, outcome.problems)):
         say(text)
+    if outcome.no_cpu > 0:
+        say(
+            f"warning: {counted(outcome.no_cpu, 'job has', 'jobs have')} no CPU time, and will be "
+            "published with 0; a fuller log of the same jobs fills it in"
+        )
+    if late := outcome.total(LATE):
+        months = sorted({month_text(each.month) for each in outcome.counts if each.outcome == LATE})
+        say(
+            f"warning: {counted(late, 'record')} of {', '.join(months)} came after the month was "
+            "sealed, and cannot be counted; unless read before, they are missing from the totals"
+        )
     if outcome.conflicts:
         repeats = counted(outcome.conflicts, "repeat conflicts", "repeats conflict")
         say(f"warning: {repeats} with the durations stored; see `apel conflicts`")
@@ -66,7 +85,12 @@ def diagnose(outcome: Outcome, *, notes: bool = True, kept: bool = True) -> list
         say(
             f"records rejected: {rejected:,}; see `apel {'rejects' if kept else 'parse --dry-run'}`"
         )
-    return [*map(status_of, outcome.problems), NEEDS_ATTENTION if rejected else 0]
+    return statuses(outcome)
+
+
+def statuses(outcome: Outcome) -> list[int]:
+    """The exit statuses that a reading calls for."""
+    return [*map(status_of, outcome.problems), NEEDS_ATTENTION if outcome.total("rejected") else 0]
 
 
 def counts(outcome: Outcome) -> dict[str, Any]:
@@ -85,6 +109,9 @@ def summary(outcome: Outcome) -> str:
         text += f"; withdrew {found[WITHDRAWN]:,} stored before"
     reasons = [
         (f"stored as {why}", count) for why, count in outcome.reasons("stored").items() if why
+    ]
+    reasons += [
+        (why, count) for why, count in outcome.reasons("duplicate").items() if why == FULLER
     ]
     reasons += [(f"skipped: {why}", count) for why, count in found["skipped_by_reason"].items()]
     return "\n".join([text, *(f"{count:>12,}  {why}" for why, count in reasons)])

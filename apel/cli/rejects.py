@@ -53,7 +53,7 @@ def command(settings: Settings, ids: Sequence[str], action: str | None, format: 
 
     With IDS alone, their bytes are printed. --retry and --discard act on IDS, or else on all.
     """
-    with existing_database(settings) as engine:
+    with existing_database(settings, looking=not action) as engine:
         records, messages = _chosen(engine, ids)
         if action == "retry":
             _retry(engine, settings, records, messages, format)
@@ -79,10 +79,10 @@ def _chosen(engine: Engine, ids: Sequence[str]) -> tuple[list[int], list[int]]:
 
 def _show(engine: Engine, records: list[int], messages: list[int], format: str) -> None:
     with engine.connect() as conn:
-        for row in rejects.listed(conn, schema.rejects, records) if records else ():
+        for row in rejects.kept_records(conn, records) if records else ():
             click.echo(row.record)
-        for row in received.refusals(conn, messages, bodies=True) if messages else ():
-            click.echo(row.body, nl=False)
+        for message in received.refusals(conn, messages, bodies=True) if messages else ():
+            click.echo(message.body, nl=False)
         if not (records or messages):
             columns = audit.REJECT_COLUMNS[:5] if format == "table" else audit.REJECT_COLUMNS
             tables.write(audit.set_aside(conn), columns, format, sys.stdout)

@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from apel.cli.options import NAME, existing_database, format_option, with_settings
-from apel.db.audit import OUTCOMES, WITHDRAWN, retire_source
+from apel.db.audit import OUTCOMES, WITHDRAWN, dismiss_late, retire_source
 from apel.db.connect import transact
 from apel.health import audit
 from apel.model.errors import ConfigError
@@ -22,11 +22,21 @@ from apel.settings.model import Settings
     metavar="NAME[@HOST]",
     help="Stop `apel status` watching a source that is gone.",
 )
+@click.option(
+    "--dismiss-sealed",
+    is_flag=True,
+    help="Stop `apel status` warning of the records that came after their month was sealed.",
+)
 @format_option()
 @with_settings()
-def command(settings: Settings, unmatched: bool, retire: str | None, format: str) -> None:
+def command(
+    settings: Settings, unmatched: bool, retire: str | None, dismiss_sealed: bool, format: str
+) -> None:
     """Show what each source has given, and where its records went."""
-    with existing_database(settings) as engine:
+    with existing_database(settings, looking=not (retire or dismiss_sealed)) as engine:
+        if dismiss_sealed:
+            transact(engine, dismiss_late)
+            return
         if retire:
             name, _, host = retire.partition("@")
             if not transact(engine, partial(retire_source, name=name, host=host)):
@@ -54,7 +64,7 @@ def command(settings: Settings, unmatched: bool, retire: str | None, format: str
         # Without it, `stored` would say that there are more jobs than there are.
         withdrawn = [WITHDRAWN] if any(row[WITHDRAWN] for row in rows) else []
         counts = "read", *OUTCOMES, *withdrawn
-        click.echo(tables.table(rows, ("source", "host", "clusters", *counts, "last_job")))
+        click.echo(tables.table(rows, ("source", "host", "clusters", *counts, "last_end")))
         skips = [
             row | {"reason": why, "skipped": n}
             for row in rows

@@ -3,13 +3,14 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Row, cast, delete, func, select, update
+from sqlalchemy import BigInteger, ColumnElement, Connection, cast, delete, func, select, update
 
 from apel.db import bulk
 from apel.db.schema import clusters, files, sources, tallies
 
 OUTCOMES = ("stored", "duplicate", "skipped", "rejected")  # each record read has one
 WITHDRAWN = "withdrawn"  # an event that a second reading replaced
+LATE = "late"  # skipped as sealed on a first reading; kept apart until someone has seen it
 
 # The reasons that stored and duplicate records have. A job has none.
 PART = "usage that is no job"
@@ -61,16 +62,62 @@ def add_counts(conn: Connection, source: int, cluster_id: int, counts: Counter[T
         conn.execute(statement.on_conflict_do_update(tallies.primary_key, set_=added), rows)
 
 
-def all_sources(conn: Connection) -> list[Row[Any]]:
-    return list(conn.execute(select(sources).order_by(sources.c.host, sources.c.name)))
+class SourceRow(NamedTuple):
+    """A row of the table `sources`."""
+
+    id: int
+    host: str
+    name: str
+    follows_site: bool
+    quiet_after_s: int
+    first_run: int
+    last_run: int
+    last_job_at: int | None
+    problem: str
 
 
-def all_counts(conn: Connection) -> list[Row[Any]]:
-    """Rows of source_id, cluster, month, outcome, reason and `records`."""
+class Count(NamedTuple):
+    """How many of a source's records had one outcome, for one reason."""
+
+    source_id: int
+    cluster: str
+    month: int
+    outcome: str
+    reason: str
+    records: int
+
+
+def all_sources(conn: Connection) -> list[SourceRow]:
+    query = select(*sources.c[SourceRow._fields]).order_by(sources.c.host, sources.c.name)
+    return list(map(SourceRow._make, conn.execute(query)))
+
+
+def all_counts(conn: Connection) -> list[Count]:
+    return _counts(conn, tallies.c.outcome != LATE)
+
+
+def late_records(conn: Connection) -> list[Count]:
+    """The records that came after their month was sealed, and that nobody has dismissed."""
+    return _counts(conn, tallies.c.outcome == LATE)
+
+
+def dismiss_late(conn: Connection) -> None:
+    conn.execute(delete(tallies).where(tallies.c.outcome == LATE))
+
+
+def _counts(conn: Connection, wanted: ColumnElement[bool]) -> list[Count]:
     keys = *tallies.c["source_id", "month", "outcome", "reason"], clusters.c.name.label("cluster")
     total = cast(func.sum(tallies.c.count), BigInteger).label("records")
     query = select(*keys, total).join(clusters, clusters.c.id == tallies.c.cluster_id)
-    return list(conn.execute(query.group_by(*keys)))
+    return [Count(**row._mapping) for row in conn.execute(query.where(wanted).group_by(*keys))]
+
+
+def jobs_stored(conn: Connection, cluster_id: int, month: int) -> int:
+    """How many jobs a cluster's month has, or had when it was pruned."""
+    own = tallies.c.cluster_id == cluster_id, tallies.c.month == month, tallies.c.reason == ""
+    signs = {"stored": 1, WITHDRAWN: -1}
+    rows = conn.execute(select(tallies.c.outcome, tallies.c.count).where(*own))
+    return sum(signs.get(outcome, 0) * count for outcome, count in rows)
 
 
 def has_stored(conn: Connection, reason: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select, update
 
-from apel.db import bulk, state
+from apel.db import bulk, state, submissions
 from apel.db.schema import clusters
 from apel.model.errors import Unavailable
 from apel.model.times import DAY_S, first_day
@@ -28,6 +28,21 @@ class Cluster(NamedTuple):
     def unsealed_from(self) -> int:
         """The first second whose events can still change."""
         return first_day(self.sealed_before) * DAY_S if self.sealed_before else 0
+
+    @property
+    def open_from(self) -> int:
+        """The first second whose events the logs can still change."""
+        return max(self.unsealed_from, self.cutover)
+
+
+def owed_to(cluster_id: int) -> str:
+    """The name in the state for the first end of the jobs that wait for qhost's multipliers."""
+    return f"multipliers owed to cluster {cluster_id}"
+
+
+def resized_of(cluster_id: int) -> str:
+    """The name in the state for the first end of each job's resized rows."""
+    return f"resized jobs of cluster {cluster_id}"
 
 
 def by_id(conn: Connection, ids: Iterable[int] | None = None) -> dict[int, Cluster]:
@@ -69,7 +84,7 @@ def ensure(conn: Connection, name: str, site: str, type: str, remote: bool = Fal
 def enrol(conn: Connection, name: str, site: str, type: str) -> Cluster:
     """A cluster that was first named by its BLAH lines takes the type of its jobs."""
     cluster = ensure(conn, name, site, type)
-    if cluster.type == "blah" != type:
+    if cluster.type in submissions.TYPES and type not in submissions.TYPES:
         change(conn, cluster.id, type=type)
     return cluster
 

@@ -1,11 +1,12 @@
 """Store, find and withdraw events. The caller holds the cluster's lock."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Select,
     func,
     select,
 )
@@ -48,6 +49,10 @@ class Stored(NamedTuple):
     def started(self) -> int:
         return self.ended - self.elapsed
 
+    def differs_from(self, other: "Stored") -> bool:
+        """Whether it says anything else of the job, wherever it was read."""
+        return self._replace(log_id=other.log_id, line=other.line, merged=other.merged) != other
+
 
 _KEY = events.primary_key.columns.keys()
 _NAMED = tuple(name for name in Stored._fields if name != "facts")
@@ -85,8 +90,8 @@ def ending_at(conn: Connection, cluster_id: int, ends: Sequence[int]) -> list[St
     if not ends:
         return []
     own = events.c.cluster_id == cluster_id
-    within = events.c.ended.between(min(ends), max(ends))
-    last = conn.scalar(select(func.max(events.c.ended)).where(own, within))
+    near = events.c.ended.between(min(ends), max(ends))
+    last = conn.scalar(select(func.max(events.c.ended)).where(own, near))
     if last is None:
         return []
     overlap = sorted({ended for ended in ends if ended <= last})
@@ -103,16 +108,15 @@ def parts_of(conn: Connection, jobs: Iterable[str]) -> list[Stored]:
 
 
 def parts_on(conn: Connection, cluster_ids: Iterable[int], day: int) -> list[Stored]:
-    within = events.c.ended.between(day * DAY_S, (day + 1) * DAY_S - 1)
+    that_day = events.c.ended.between(day * DAY_S, (day + 1) * DAY_S - 1)
     return matching(
-        conn, bulk.among(conn, events.c.cluster_id, cluster_ids), within, events.c.part != ""
+        conn, bulk.among(conn, events.c.cluster_id, cluster_ids), that_day, events.c.part != ""
     )
 
 
 def any_id_holds(conn: Connection, cluster_id: int, text: str, ends: range) -> bool:
     query = select(events.c.ended).where(
-        events.c.cluster_id == cluster_id,
-        events.c.ended.between(ends.start, ends.stop - 1),
+        *within(cluster_id, ends),
         events.c.job.contains(text, autoescape=True),
     )
     return conn.scalar(query.limit(1)) is not None
@@ -154,10 +158,44 @@ def withdraw(conn: Connection, rows: Collection[Stored]) -> None:
     note_dirty(conn, {(row.cluster_id, row.ended // DAY_S) for row in rows})
 
 
-def set_identities(conn: Connection, changes: Collection[tuple[Stored, int]]) -> None:
-    rows = [(identity_id, *row.key) for row, identity_id in changes]
-    bulk.update_rows(conn, events, ["identity_id"], _KEY, rows)
-    note_dirty(conn, {(row.cluster_id, row.ended // DAY_S) for row, _ in changes})
+def set_ids(conn: Connection, column: str, changes: Mapping[Key, int]) -> None:
+    """Give events another `identity_id` or `node_id`."""
+    bulk.update_rows(conn, events, [column], _KEY, [(new, *key) for key, new in changes.items()])
+    note_dirty(conn, {(cluster_id, ended // DAY_S) for cluster_id, ended, _, _, _ in changes})
+
+
+def within(cluster_id: int, ends: range) -> list[ColumnElement[bool]]:
+    """The conditions for a cluster's events that ended in the range."""
+    return [events.c.cluster_id == cluster_id, events.c.ended.between(ends.start, ends.stop - 1)]
+
+
+def first_end(conn: Connection, cluster_id: int, ends: range) -> int | None:
+    query: Select[int | None] = select(func.min(events.c.ended))
+    return conn.scalar(query.where(*within(cluster_id, ends)))
+
+
+def last_end(conn: Connection, cluster_id: int) -> int | None:
+    query: Select[int | None] = select(func.max(events.c.ended))
+    return conn.scalar(query.where(events.c.cluster_id == cluster_id))
+
+
+def by_day(
+    conn: Connection, cluster_id: int, ends: range, log_id: int | None = None
+) -> Iterator[list[Stored]]:
+    """The events of each day that has any, of one log or of all."""
+    own = [] if log_id is None else [events.c.log_id == log_id]
+    while ends and (first := first_end(conn, cluster_id, ends)) is not None:
+        stop = min(ends.stop, (first // DAY_S + 1) * DAY_S)
+        if day := matching(conn, *within(cluster_id, range(first, stop)), *own):
+            yield day
+        ends = range(stop, ends.stop)
+
+
+def of_log(
+    conn: Connection, cluster_id: int, ends: range, log_id: int, jobs: Iterable[str]
+) -> list[Stored]:
+    """The events of these jobs that one log gave."""
+    return of_jobs(conn, jobs, *within(cluster_id, ends), events.c.log_id == log_id)
 
 
 def matching(conn: Connection, *conditions: ColumnElement[bool]) -> list[Stored]:

@@ -78,6 +78,13 @@ def nodes_by_id(conn: Connection, ids: Iterable[int]) -> dict[int, Node]:
     return {row[0]: Node(*row[1:]) for row in _by_id(conn, nodes, Node._fields, ids)}
 
 
+def nodes_of(conn: Connection, cluster_id: int) -> dict[int, Node]:
+    """By id: all of a cluster's."""
+    return nodes_by_id(
+        conn, conn.scalars(select(nodes.c.id).where(nodes.c.cluster_id == cluster_id))
+    )
+
+
 def _by_id(conn: Connection, table: Table, names: Values, ids: Iterable[int]) -> Iterable[Any]:
     wanted = bulk.among(conn, table.c.id, set(ids))
     return conn.execute(select(table.c.id, *table.c[names]).where(wanted))

@@ -1,13 +1,12 @@
-"""Partitions and an index that are made when first needed, each in a transaction of its own."""
+"""Partitions and indexes that are made when first needed, each in a transaction of its own."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from sqlalchemy import Connection, Engine, text
 
-from apel.db import connect, locks
+from apel.db import connect, locks, submissions
 from apel.model.times import DAY_S, days_of
-
-JOB_INDEX = "events_job"
 
 
 def partitions(conn: Connection) -> set[int]:
@@ -42,20 +41,29 @@ def ensure_partitions(engine: Engine, months: Iterable[int]) -> None:
         connect.transact(engine, create)
 
 
-def has_job_index(conn: Connection) -> bool:
-    if conn.dialect.name == "postgresql":
-        return bool(conn.scalar(text(f"SELECT to_regclass('{JOB_INDEX}')")))
-    return bool(conn.scalar(text(f"SELECT 1 FROM sqlite_master WHERE name = '{JOB_INDEX}'")))
-
-
 def ensure_job_index(engine: Engine) -> None:
     """Only sites that look events up by job id pay for it, in time and disk."""
+    _ensure_index(engine, "events_job", lambda _: "job")
+
+
+def ensure_spelling_index(engine: Engine) -> None:
+    """The same for the spelling by which a late BLAH line finds its job."""
+    _ensure_index(engine, "events_spelling", partial(submissions.spelling_sql, job="job"))
+
+
+def _has_index(conn: Connection, name: str) -> bool:
+    if conn.dialect.name == "postgresql":
+        return bool(conn.scalar(text(f"SELECT to_regclass('{name}')")))
+    return bool(conn.scalar(text(f"SELECT 1 FROM sqlite_master WHERE name = '{name}'")))
+
+
+def _ensure_index(engine: Engine, name: str, key: Callable[[Connection], str]) -> None:
     with engine.connect() as conn:
-        if has_job_index(conn):
+        if _has_index(conn, name):
             return
 
     def create(conn: Connection) -> None:
         locks.schema(conn)
-        conn.exec_driver_sql(f"CREATE INDEX IF NOT EXISTS {JOB_INDEX} ON events (job)")
+        conn.exec_driver_sql(f"CREATE INDEX IF NOT EXISTS {name} ON events ({key(conn)})")
 
     connect.transact(engine, create)

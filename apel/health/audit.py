@@ -6,14 +6,15 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from apel.db import audit, received, rejects, schema, submissions
+from apel.db import audit, clusters, logs, received, rejects, submissions
 from apel.db.audit import OUTCOMES, WITHDRAWN
-from apel.model.text import decode, storable
-from apel.model.times import time_text
+from apel.ingest.multipliers import owed_since
+from apel.model.text import counted, decode, storable
+from apel.model.times import month_text, time_text
 
 SOURCE_COLUMNS = (
     "source", "host", "clusters", "read", *OUTCOMES, WITHDRAWN, "skipped_by_reason", "last_run",
-    "last_job", "problem",
+    "last_job", "problem", "last_end",
 )  # fmt: skip
 REJECT_COLUMNS = ("id", "source", "file", "line", "reason", "since", "record")
 CONFLICT_COLUMNS = (
@@ -29,6 +30,7 @@ def sources(conn: Connection) -> Iterator[dict[str, Any]]:
     by_source = defaultdict(list)
     for count in audit.all_counts(conn):
         by_source[count.source_id].append(count)
+    last_ends = logs.last_ends(conn)
     for source in audit.all_sources(conn):
         totals: Counter[str] = Counter()
         skipped: Counter[str] = Counter()
@@ -46,13 +48,33 @@ def sources(conn: Connection) -> Iterator[dict[str, Any]]:
             "last_run": time_text(source.last_run),
             "last_job": time_text(source.last_job_at),
             "problem": source.problem or None,
+            "last_end": time_text(last_ends.get(source.id)),
         }
+
+
+def warnings(conn: Connection) -> Iterator[tuple[str, str]]:
+    """What reading has left in doubt until someone acts: each a topic and a text."""
+    if late := audit.late_records(conn):
+        records = counted(sum(each.records for each in late), "record")
+        months = ", ".join(map(month_text, sorted({each.month for each in late})))
+        yield (
+            "sealed_records",
+            f"{records} of {months} came after the month was sealed, and could not be counted; "
+            "see `apel verify`, then run `apel sources --dismiss-sealed`",
+        )
+    for cluster in clusters.local(conn).values():
+        if owed_since(conn, cluster.id) is not None:
+            yield (
+                "qhost",
+                f"qhost has never answered for {cluster.name}, so its jobs are not scaled yet; "
+                "see `apel check`, or set `qhost = off`",
+            )
 
 
 def set_aside(conn: Connection) -> Iterator[dict[str, Any]]:
     """Rejected records, and then refused messages."""
     values: tuple[Any, ...]
-    for row in rejects.listed(conn, schema.rejects):
+    for row in rejects.kept_records(conn):
         record = storable(decode(row.record[:_SHOWN_BYTES]))
         values = (
             str(row.id),
@@ -64,14 +86,22 @@ def set_aside(conn: Connection) -> Iterator[dict[str, Any]]:
             record,
         )
         yield dict(zip(REJECT_COLUMNS, values, strict=True))
-    for row in received.refusals(conn):
-        since = time_text(row.arrived_ms // 1000)
-        values = f"{MESSAGE_MARK}{row.id}", "(received)", row.name, None, row.reason, since, None
+    for message in received.refusals(conn):
+        since = time_text(message.arrived_ms // 1000)
+        values = (
+            f"{MESSAGE_MARK}{message.id}",
+            "(received)",
+            message.name,
+            None,
+            message.reason,
+            since,
+            None,
+        )
         yield dict(zip(REJECT_COLUMNS, values, strict=True))
 
 
 def conflicts(conn: Connection) -> Iterator[dict[str, Any]]:
-    for row in rejects.listed(conn, schema.conflicts):
+    for row in rejects.kept_conflicts(conn):
         times = row.stored_wall_ms, row.wall_ms, row.stored_cpu_ms, row.cpu_ms
         values = (
             row.id,

@@ -7,21 +7,28 @@ from dataclasses import dataclass, field
 from operator import itemgetter, sub
 from typing import Any, NamedTuple
 
-from apel.db.events import COLUMNS
-from apel.model import events as model
+from apel.db.skips import Skip
 from apel.model.events import (
+    FACTS,
+    JOB_OUTCOMES,
     MAX_AHEAD_S,
+    MAX_ID_LENGTH,
     Event,
     Identity,
     Submission,
 )
 from apel.model.text import all_storable, encode, storable
-from apel.parsers.base import Options, Parser
+from apel.parsers.base import Options, Parser, Skipped
 from apel.parsers.loop import MAX_REASON_LENGTH, parse_text
 from apel.sources.log import MAX_RECORD_BYTES, clean
 
-_TEXT_FACTS = [name for name in getattr(model, "FACTS", ()) if Event._field_defaults[name] == ""]
-_OUTCOME_NUMBERS = {name: n for n, name in enumerate(getattr(model, "JOB_OUTCOMES", ()), 1)}
+_TEXT_FACTS = [name for name in FACTS if Event._field_defaults[name] == ""]
+_OUTCOME_NUMBERS = {name: number for number, name in enumerate(JOB_OUTCOMES, 1)}
+# Identity's fields, and those of Submission that fill them.
+_SUBMITTER = {"ce_dn": "dn", "ce_fqan": "fqan"} | {
+    name: name for name in ("ce_id", "issuer", "subject", "token_groups")
+}
+_HOLE = r"\x00\x00"  # as `clean` spells it
 
 
 class Task(NamedTuple):
@@ -55,6 +62,7 @@ class Batch:
     nodes: list[tuple[Any, ...]] = field(default_factory=list)
     repeated: set[str] = field(default_factory=set)  # job ids that several events here have
     skipped: Counter[str] = field(default_factory=Counter)
+    skips: list[Skip] = field(default_factory=list)  # the skipped records that are jobs
     warnings: Counter[str] = field(default_factory=Counter)
     rejects: list[Reject] = field(default_factory=list)
 
@@ -89,15 +97,56 @@ def _parse(task: Task, number: int, batch: Batch, found: list[Any], lines: list[
     parser.state = task.state
     latest = int(time.time()) + MAX_AHEAD_S
     parsed = parse_text(parser, clean(task.data), latest, first_line=task.line + 1)
+    if b"\0" in task.data and (holed := _holed(task)):
+        reason = "part of the record is NULs, as after a crash or before NFS has caught up"
+        kept = [(line, each) for line, each in zip(parsed.lines, parsed.kept, strict=True)]
+        batch.rejects += [
+            Reject(number, line, encode(holed[line]), False, reason, "")
+            for line, _ in kept
+            if line in holed
+        ]
+        parsed.lines = [line for line, _ in kept if line not in holed]
+        parsed.kept = [each for line, each in kept if line not in holed]
     found += parsed.kept
     lines += parsed.lines
     batch.rejects += [
         Reject(number, each.line, encode(each.record), True, each.reason, each.state)
         for each in parsed.rejected
     ]
+    batch.skips += [
+        Skip(
+            storable(why.job[:MAX_ID_LENGTH]),
+            _time(why.ended, latest),
+            storable(why[:MAX_REASON_LENGTH]),
+            number,
+            line,
+        )
+        for line, why in parsed.skipped
+        if type(why) is Skipped and why.job
+    ]
     for reason, count in Counter(map(itemgetter(1), parsed.skipped)).items():
         batch.skipped[storable(reason[:MAX_REASON_LENGTH])] += count
     batch.warnings += parser.warnings
+
+
+def _time(seconds: int, latest: int) -> int | None:
+    return int(seconds) if 0 < seconds <= latest else None
+
+
+def _holed(task: Task) -> dict[int, str]:
+    """By line: the records with a run of NULs inside. What follows it may be another job's."""
+    parser = task.parser(task.options, task.head)
+    parser.state = task.state
+    rows = task.data.split(b"\n")
+    inside = {n for n, row in enumerate(rows) if b"\0\0" in row.lstrip(b"\0")}
+    leading = {n for n, row in enumerate(rows) if row.startswith(b"\0\0")}
+    found = {}
+    for line, record in parser.records(clean(task.data)):
+        lines = range(line, line + record.count("\n") + 1)
+        cut = _HOLE in record and not inside.isdisjoint(lines)
+        if cut or (parser.lines_per_record > 1 and not leading.isdisjoint(lines[1:])):
+            found[task.line + 1 + line] = record
+    return found
 
 
 def add_events(
@@ -125,9 +174,7 @@ def add_columns(
         batch.repeated = {job for job, count in Counter(columns["job"]).items() if count > 1}
     for name in _TEXT_FACTS:
         columns[name] = _as_stored(name, columns[name])
-    columns |= {"line": lines, "log_id": logs, "merged": [False] * len(lines)}
-    columns.setdefault("partial", [False] * len(lines))
-    batch.events = {name: [None] * len(lines) for name in COLUMNS} | columns
+    batch.events = columns | {"line": lines, "log_id": logs, "merged": [False] * len(lines)}
 
 
 def _as_stored(name: str, texts: Sequence[str]) -> Sequence[Any]:
@@ -143,13 +190,14 @@ def add_submissions(
     batch: Batch, submissions: Sequence[Submission], lines: list[int], logs: list[int]
 ) -> None:
     given = dict(zip(Submission._fields, zip(*submissions, strict=True), strict=True))
-    jobs, times, who = given["job"], given["time"], (given["dn"], given["fqan"], given["ce_id"])
-    numbers: dict[tuple[str, ...], int] = {}
-    indexes = [numbers.setdefault(each, len(numbers)) for each in zip(*who, strict=True)]
+    who = zip(*(given[name] for name in _SUBMITTER.values()), strict=True)
+    numbers: dict[tuple[Any, ...], int] = {}
+    indexes = [numbers.setdefault(each, len(numbers)) for each in who]
     batch.identities = [
-        tuple(Identity(ce_dn=dn, ce_fqan=fqan, ce_id=ce)) for dn, fqan, ce in numbers
+        tuple(Identity(**dict(zip(_SUBMITTER, each, strict=True)))) for each in numbers
     ]
-    batch.submissions = {"job": all_storable(jobs), "time": times, "identity_id": indexes}
+    jobs = all_storable(given["job"])
+    batch.submissions = {"job": jobs, "time": given["time"], "identity_id": indexes}
     batch.submissions |= {"line": lines, "log_id": logs}
 
 

@@ -15,6 +15,8 @@ class Outcome:
 
     counts: Counter[Tally] = field(default_factory=Counter)
     conflicts: int = 0
+    no_cpu: int = 0  # how many more jobs have no CPU time
+    taken: Counter[tuple[int, int]] = field(default_factory=Counter)  # of one batch; by logs
     examples: list[str] = field(default_factory=list)  # of the rejects: where, and why
     problems: list[ApelError] = field(default_factory=list)  # what could not be read
     warnings: Counter[str] = field(default_factory=Counter)  # 0 for one that counts nothing
@@ -40,6 +42,7 @@ class Outcome:
     def add(self, other: "Outcome") -> None:
         self.counts.update(other.counts)
         self.conflicts += other.conflicts
+        self.no_cpu += other.no_cpu
         self.examples = (self.examples + other.examples)[:MOST_EXAMPLES]
         self.problems += other.problems
         self.warnings.update(other.warnings)

@@ -12,14 +12,13 @@ from sqlalchemy import Engine
 
 from apel.db import clusters, logs
 from apel.db.connect import transact
-from apel.db.interned import Interned
 from apel.db.logs import KnownLog
 from apel.ingest import batch, multipliers, workers
 from apel.ingest.batch import Batch, Task
-from apel.ingest.commit import Committer, Overtaken, Position, Step
+from apel.ingest.commit import Committer, Overtaken, Position, Step, TooManyRejects, check_rejects
 from apel.ingest.outcome import Outcome
-from apel.ingest.resume import resume
-from apel.model.errors import ApelError, ConfigError, Unavailable
+from apel.ingest.resume import Resumption, resume
+from apel.model.errors import ApelError, BadRecord, ConfigError, Unavailable
 from apel.model.text import storable
 from apel.parsers.base import Options
 from apel.parsers.registry import format_name
@@ -42,19 +41,23 @@ class Request:
 
 
 class Reading:
+    """One reading of one source."""
+
     def __init__(self, engine: Engine, source: Source, source_id: int, request: Request) -> None:
         self.outcome = Outcome()
         self._engine, self._source, self.request = engine, source, request
-        keep_multipliers = source.qhost in ("auto", "run")
         self._committer = Committer(
-            engine, Interned(), source_id, request.replace, keep_multipliers
+            engine=engine,
+            source_id=source_id,
+            replace=request.replace,
+            keep_multipliers=source.qhost in ("auto", "run"),
         )
         self._clusters: dict[str, tuple[int, Options]] = {}
 
     def read(self, files: Iterable[File]) -> None:
-        left = dict.fromkeys(files)
+        left, waited = dict.fromkeys(files), set[File]()
         while left:
-            groups = self._groups(self._steps(left))
+            groups = self._groups(self._steps(left, waited))
             try:
                 for number, ((group, _), parsed) in enumerate(workers.in_order(groups, _is_large)):
                     self.outcome.add(self._committer.commit(group, parsed))
@@ -63,12 +66,23 @@ class Reading:
                     for step in group:
                         if step.signature is not None:
                             left.pop(step.position.file)
+            except TooManyRejects as error:
+                self._fail(error.file, error, left)
             except Overtaken as overtaken:
                 if self.request.replace:
                     raise Unavailable(
                         f"{overtaken}: another apel is reading it; try again"
                     ) from None
                 time.sleep(random.uniform(0.1, 0.5))
+
+    def ask_again(self, file: File) -> None:
+        """With nothing new to read, a qhost that has never answered is still asked."""
+        name = self._source.cluster or "gridengine"
+        with self._engine.connect() as conn:
+            cluster = clusters.named(conn, name)
+            owed = cluster and multipliers.owed_since(conn, cluster.id) is not None
+        if owed:
+            self._cluster(name, "gridengine", file)
 
     def _groups(
         self, steps: Iterable[tuple[Step, Task | None]]
@@ -94,38 +108,56 @@ class Reading:
         if group:
             yield gathered()
 
-    def _steps(self, left: dict[File, None]) -> Iterator[tuple[Step, Task | None]]:
-        under_way: set[str] = set()
+    def _steps(
+        self, left: dict[File, None], waited: set[File]
+    ) -> Iterator[tuple[Step, Task | None]]:
+        under_way: set[object] = set()
         with self._engine.connect() as conn:
             begun = logs.only_begun(conn, self._committer.source_id)
         for file in list(left):
             try:
-                with open(file.path, "rb") as raw, closing(Content(raw)) as content:
+                with open(file.path, "rb") as raw, closing(Content(raw, checked=True)) as content:
                     finished = file.finished or self.request.finished
                     log = Log(content, self._source.type, self._source.options, finished)
-                    # A copy of a log that is on its way waits for the next round.
-                    if not (log.first_record and log.fingerprint in under_way):
-                        under_way.add(log.fingerprint if log.first_record else "")
-                        yield from self._steps_of(file, log, begun)
-            except (OSError, ConfigError) as error:
-                del left[file]
-                self._fail(file, error)
+                    found = self._resume(file, log, begun)
+                    # What may be a copy of a log that is on its way waits for the next round.
+                    # Many files can share a first record, so that alone makes one wait only once.
+                    marks = {hash(log.head), found.log_id} - {None} if log.first_record else set()
+                    alike = log.first_record and log.fingerprint in under_way and file not in waited
+                    if alike or not under_way.isdisjoint(marks):
+                        waited.add(file)
+                        continue
+                    under_way |= marks | {log.first_record and log.fingerprint}
+                    yield from self._steps_of(file, log, found, begun)
+            except (OSError, ConfigError, TooManyRejects) as error:
+                self._fail(file, error, left)
 
-    def _fail(self, file: File, error: Exception) -> None:
+    def _resume(self, file: File, log: Log, begun: list[KnownLog]) -> Resumption:
+        if not log.first_record:
+            return Resumption()
+        name = self._source.cluster or log.parser.type
+        with self._engine.connect() as conn:
+            found = resume(conn, log, storable(file.name), name, begun, self.request.replace)
+            check_rejects(conn, file, found.log_id, found.start.line)
+        # Standard input and live sources have one name for many logs.
+        return found if file.signature else found._replace(earlier=(), namesakes=frozenset())
+
+    def _fail(self, file: File, error: Exception, left: dict[File, None] | None = None) -> None:
+        if left:
+            left.pop(file, None)
         if isinstance(error, ApelError):
-            self.outcome.problems.append(type(error)(f"{file.name}: {error}"))
+            kind = BadRecord if isinstance(error, BadRecord) else ConfigError
+            self.outcome.problems.append(kind(f"{file.name}: {error}"))
         elif isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
             self.outcome.problems.append(unreadable(file.name, error))
 
     def _steps_of(
-        self, file: File, log: Log, begun: list[KnownLog]
+        self, file: File, log: Log, found: Resumption, begun: list[KnownLog]
     ) -> Iterator[tuple[Step, Task | None]]:
         position = Position(file)
         if log.first_record:
             parser = type(log.parser)
             name = self._source.cluster or parser.type
-            with self._engine.connect() as conn:
-                found = resume(conn, log, storable(file.name), name, begun, self.request.replace)
             position = Position(file, found, log.fingerprint, format_name(parser), log.head)
             for piece in log.pieces(found.start, again=self.request.replace):
                 # Two files can begin with one unfinished record, and only one can go on from it.
@@ -144,7 +176,10 @@ class Reading:
         elif log.waiting:
             self.outcome.notes.append(f"{file.name}: the last record has no ending yet, and waits")
         done = not (log.waiting or log.content.damage)
-        yield Step(position, signature=file.signature if done else ""), None
+        yield (
+            Step(position, signature=file.signature if done else "", whole=not log.content.damage),
+            None,
+        )
 
     def _cluster(self, name: str, type: str, file: File) -> tuple[int, Options]:
         if (key := f"{type} {name}") not in self._clusters:
@@ -158,7 +193,7 @@ class Reading:
                     f"give the cluster of {site!r} another name with --cluster"
                 )
             for text in () if self._source.type else self._source.ignored_keys(type):
-                self.outcome.warn(f"[source:{self._source.name}] {text}")
+                self.outcome.notes.append(f"warning: [source:{self._source.name}] {text}")
             options = self._source.options
             if type == "gridengine":
                 found = multipliers.current(

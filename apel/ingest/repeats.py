@@ -32,7 +32,8 @@ class Changes:
 
 def settle(new: Columns, repeated: set[str], rule: Precedence) -> Changes:
     """`repeated` are the job ids that stand twice in `new`. Only suspects become rows."""
-    stored = {rule.run_of(event): event for event in rule.stored(new)}
+    found = rule.stored(new)
+    stored = {rule.run_of(event): event for event in found}
     jobs = repeated | {event.job for event in stored.values()}
     suspects = [index for index, job in enumerate(new["job"]) if job in jobs] if jobs else []
     changes = Changes(columns.without(new, set(suspects)))
@@ -50,20 +51,21 @@ def settle(new: Columns, repeated: set[str], rule: Precedence) -> Changes:
         if earlier and rule.is_conflict(event, winner):
             changes.conflicts.append(Conflict(event, winner))
         kept[run] = winner
-    rows = []
+    rows, unmatched = [], set(found)
     for run, winner in zip(kept, rule.finish(list(kept.values())), strict=True):
-        old = stored.pop(run, None)
+        if old := stored.get(run):
+            unmatched.discard(old)
         if winner != old:
             rows.append(winner)
             changes.removed += [old] if old else []
         if old and not rule.replaces(winner, old):
-            changes.counts[
-                columns.tally("duplicate", firsts[run], rule.why_duplicate(winner, old))
-            ] += 1
+            reason = rule.why_duplicate(winner, old)
+            changes.counts[columns.tally("duplicate", firsts[run], reason)] += 1
         else:
             changes.counts[columns.tally("stored", winner)] += 1
             changes.counts.update([columns.tally(WITHDRAWN, old)] if old else [])
-    gone = [event for event in stored.values() if rule.is_withdrawn(event)]
+    keys = {row.key for row in rows}  # a run may have been stored twice, with two starts
+    gone = [event for event in unmatched if rule.is_withdrawn(event) or event.key in keys]
     changes.removed += gone
     changes.counts.update(columns.tally(WITHDRAWN, event) for event in gone)
     changes.added = columns.extended(changes.added, rows)

@@ -1,95 +1,110 @@
-"""Take back what some lines of a log gave before, as they are read again."""
+"""The rule for a log that is read again: what it says today counts."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from apel.db import events, rejects
+from apel.db import events
+from apel.db.clusters import Cluster
 from apel.db.events import Stored
-from apel.db.interned import Interned, identities_by_id, nodes_by_id
+from apel.db.interned import Interned
 from apel.ingest.columns import Columns
-from apel.ingest.join import with_submitter
+from apel.ingest.precedence import Precedence, certainty
 
 
 class Lines(NamedTuple):
+    """Some lines of a log that have been read before."""
+
     log_id: int
     first: int
     last: int
+    within_line: bool = False  # an earlier piece had the start of the first
+
+    @property
+    def first_whole(self) -> int:
+        return self.first + self.within_line
 
 
 class Rereading(NamedTuple):
-    lines: Sequence[Lines] = ()
-    overrule: bool = False  # whether these records also win their conflicts with other logs
-    keep_multipliers: bool = False  # today's qhost says nothing about the day when a job ran
+    """What a batch reads again."""
+
+    lines: Sequence[Lines]
+    earlier: Mapping[int, frozenset[int]]  # by log: those that its file held until it was rewritten
+    known_lines: Mapping[int, int]  # by log: how many its file had when it was last read
+    overrule: bool  # whether these records also win against other logs
+    keep_multipliers: bool  # today's qhost says nothing about the day when a job ran
 
 
-def withdraw(
-    conn: Connection, interned: Interned, cluster_id: int, new: Columns, how: Rereading, since: int
-) -> tuple[Columns, list[Stored]]:
-    """Return the new events, with what only the old ones knew, and the old ones that are gone.
-
-    An event that has not changed stays, and is then found to be a duplicate.
-    """
-    old: list[Stored] = []
-    for lines in how.lines:
-        rejects.clear_lines(conn, *lines)
-        old += [each for each in events.read_from(conn, cluster_id, *lines) if each.ended >= since]
-    fresh = events.as_rows(new)
-    if how.overrule:
-        old += _overruled(conn, cluster_id, fresh, how.lines)
-    fresh = _with_what_was_known(conn, interned, cluster_id, fresh, old, how.keep_multipliers)
-    gone = list(set(old) - set(fresh))
-    events.withdraw(conn, gone)
-    return dict(events.as_columns(fresh)), gone
+def _grew(event: Stored, stored: Stored) -> bool:
+    """An export that is made again may rightly know more of a job."""
+    return certainty(stored) < 2 and event.wall_ms == stored.wall_ms
 
 
-def _overruled(
-    conn: Connection, cluster_id: int, fresh: list[Stored], lines: Sequence[Lines]
-) -> list[Stored]:
-    """The same events from further on in a file that has been edited, or unlike from elsewhere."""
-    by_key = {event.key: event for event in fresh}
-    last = {each.log_id: each.last for each in lines}
-    found = []
-    for stored in events.ending_at(conn, cluster_id, [event.ended for event in fresh]):
-        if event := by_key.get(stored.key):
-            unlike = (event.wall_ms, event.cpu_ms) != (stored.wall_ms, stored.cpu_ms)
-            if stored.line > last[stored.log_id] if stored.log_id in last else unlike:
-                found.append(stored)
-    return found
+class LatestReading(Precedence):
+    """What the lines gave before is withdrawn, unless they give it again."""
 
+    def __init__(
+        self, conn: Connection, interned: Interned, cluster: Cluster, how: Rereading
+    ) -> None:
+        super().__init__(conn, interned, cluster)
+        self.taken: Counter[tuple[int, int]] = Counter()  # events, by their new log and their old
+        self.changed: Counter[int] = Counter()  # by log: events that its rewriting changed
+        self._how = how
+        self._first_lines = {lines.log_id: lines.first for lines in reversed(how.lines)}
+        self._before = {
+            event
+            for lines in how.lines
+            for event in events.read_from(
+                conn, cluster.id, lines.log_id, lines.first_whole, lines.last
+            )
+            if event.ended >= cluster.open_from
+        }
+        self._by_place = {(each.log_id, each.line, each.job): each for each in self._before}
+        self._overruled: set[events.Key] = set()
+        self._shapes_vary = cluster.type == "slurm" or " " in cluster.formats
 
-def _with_what_was_known(
-    conn: Connection,
-    interned: Interned,
-    cluster_id: int,
-    fresh: list[Stored],
-    old: list[Stored],
-    keep_multipliers: bool,
-) -> list[Stored]:
-    """BLAH lines expire, and hosts change."""
-    by_key = {event.key: event for event in old}
-    by_place = {(event.log_id, event.line, event.job): event for event in old}
-    pairs = [
-        (
-            event,
-            by_key.get(event.key) or by_place.get((event.log_id, event.line, event.job), event),
+    def stored(self, new: Columns) -> list[Stored]:
+        return [*super().stored(new), *self._before]
+
+    def alone(self, event: Stored) -> Stored:
+        old = self._by_place.get((event.log_id, event.line, event.job))
+        return self.blender.succeeding(event, old, self._how.keep_multipliers) if old else event
+
+    def against_stored(self, event: Stored, stored: Stored) -> Stored:
+        own = stored.log_id in (event.log_id, *self._how.earlier.get(event.log_id, ()))
+        if stored.log_id == event.log_id:  # a job may stand twice in one log
+            overruled = stored.line >= self._first_lines.get(event.log_id, stored.line + 1)
+        else:
+            overruled = own or self._how.overrule
+        if not overruled:
+            return super().against_stored(event, stored)
+        self._overruled.add(stored.key)
+        self.taken[event.log_id, stored.log_id] += 1
+        event = self.blender.succeeding(event, stored, self._how.keep_multipliers)
+        if not (stored.merged or (self._shapes_vary and not own)):
+            return event
+        # What another shape of log said, and this one cannot, stays.
+        if certainty(event) < certainty(stored):
+            event = event._replace(
+                elapsed=event.ended - stored.started,
+                wall_ms=stored.wall_ms,
+                cpu_ms=stored.cpu_ms,
+                partial=stored.partial,
+                merged=True,
+            )
+        return self.blender.filled(event, stored)
+
+    def replaces(self, kept: Stored, stored: Stored) -> bool:
+        differs = stored.key in self._overruled and kept.differs_from(stored)
+        self.changed[kept.log_id] += (
+            differs and kept.log_id != stored.log_id and not _grew(kept, stored)
         )
-        for event in fresh
-    ]
-    who = list({(new.identity_id, was.identity_id) for new, was in pairs})
-    known = identities_by_id(conn, (number for pair in who for number in pair))
-    merged = [with_submitter(known[new], known[was]) for new, was in who]
-    identity_ids = dict(zip(who, interned.identities(conn, cluster_id, merged), strict=True))
-    nodes = nodes_by_id(conn, (event.node_id for pair in pairs for event in pair))
-    return [
-        new._replace(
-            identity_id=identity_ids[new.identity_id, was.identity_id],
-            node_id=(
-                was
-                if keep_multipliers and nodes[new.node_id].host == nodes[was.node_id].host
-                else new
-            ).node_id,
-        )
-        for new, was in pairs
-    ]
+        return differs
+
+    def has_read(self, log_id: int, line: int) -> bool:
+        return line <= self._how.known_lines.get(log_id, 0)
+
+    def is_withdrawn(self, stored: Stored) -> bool:
+        return stored in self._before

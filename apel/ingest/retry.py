@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from sqlalchemy import Connection, Engine, Row
+from sqlalchemy import Connection, Engine
 
 from apel.db import audit, clusters, rejects, schema, state
 from apel.db.audit import Tally
@@ -22,11 +21,12 @@ from apel.settings.sources import COMMAND_LINE, Source
 
 
 def retry(engine: Engine, sources: Sequence[Source], ids: Sequence[int]) -> Outcome:
+    """Store those of these rejects that can be read now, and keep the rest."""
     outcome, interned = Outcome(), Interned()
     by_name = {source.name: source for source in (Source(), *sources)}
     for number in ids:
         with engine.connect() as conn:
-            rows = list(rejects.listed(conn, schema.rejects, [number]))
+            rows = list(rejects.kept_records(conn, [number]))
         for row in rows:
             if source := by_name.get(row.source):
                 outcome.add(_retry(engine, interned, row, source))
@@ -36,7 +36,7 @@ def retry(engine: Engine, sources: Sequence[Source], ids: Sequence[int]) -> Outc
     return outcome
 
 
-def _retry(engine: Engine, interned: Interned, row: Row[Any], source: Source) -> Outcome:
+def _retry(engine: Engine, interned: Interned, row: rejects.Reject, source: Source) -> Outcome:
     still = Outcome(Counter({Tally("rejected"): 1}))
     with engine.connect() as conn:
         cluster = clusters.named(conn, row.cluster)

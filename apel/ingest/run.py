@@ -18,7 +18,7 @@ from apel.db import audit, logs, state, submissions
 from apel.db.connect import transact
 from apel.ingest.outcome import Outcome
 from apel.ingest.reading import Reading, Request
-from apel.model.errors import BadRecord, Unavailable
+from apel.model.errors import ApelError, BadRecord, Unavailable
 from apel.model.text import storable
 from apel.model.times import DAY_S
 from apel.settings.sources import COMMAND_LINE, Source
@@ -28,10 +28,13 @@ from apel.sources.live import Fetched, Live
 
 
 def ingest(engine: Engine, sources: Iterable[Source], request: Request) -> Outcome:
+    """Store what is new in the sources. What cannot be read is a problem, and stops nothing."""
     outcome = Outcome()
     # Lines that are there first spare their jobs an update.
-    for source in sorted(sources, key=lambda source: source.type != "blah"):
+    for source in sorted(sources, key=lambda source: source.type not in submissions.TYPES):
         outcome.add(_ingest(engine, source, request))
+    if not outcome.problems:  # what could not be read may hold the jobs of old lines
+        transact(engine, partial(submissions.expire, today=int(time.time()) // DAY_S))
     return outcome
 
 
@@ -61,7 +64,6 @@ def _ingest(engine: Engine, source: Source, request: Request) -> Outcome:
         logs.forget_files(conn, source_id, [path for path in unlisted if not os.path.lexists(path)])
         problem = storable(str(outcome.problems[0])) if outcome.problems else ""
         audit.change_source(conn, source_id, last_run=now, problem=problem)
-        submissions.expire(conn, now // DAY_S)
 
     transact(engine, finish)
     if source.name != COMMAND_LINE:
@@ -78,14 +80,37 @@ def _read_changed(
     """Return the paths that the source once had, and has not now."""
     with engine.connect() as conn:
         known = logs.files_of(conn, source_id)
-    changed = []
-    for file in found:
-        # A file counts as read only for the cluster and the type that it was read as.
-        signature, path = f"{file.signature} {source.type} {source.cluster}", storable(file.path)
-        if known.pop(path, "") != signature or reading.request.replace:
-            changed.append(file._replace(signature=signature))
-    reading.read(changed)
-    return set(known)
+    signed = [_signed(file, source) for file in found]
+    again = reading.request.replace
+    reading.read([file for file in signed if _has_changed(file, known) or again])
+    if found and source.type in (None, "gridengine"):
+        reading.ask_again(found[-1])
+    return known.keys() - {storable(file.path) for file in found}
+
+
+def _signed(file: File, source: Source) -> File:
+    """A file counts as read only for the cluster and the type that it was read as."""
+    return file._replace(signature=f"{file.signature} {source.type} {source.cluster}")
+
+
+def _has_changed(file: File, known: dict[str, str]) -> bool:
+    return known.get(storable(file.path)) != file.signature
+
+
+def unread(conn: Connection, sources: Iterable[Source]) -> list[str]:
+    """Name the input that may hold jobs which are not stored yet. Live sources are not asked."""
+    host, names = socket.gethostname(), []
+    rows = {row.name: row for row in audit.all_sources(conn) if row.host == host}
+    for source in sources:
+        row, problems = rows.get(source.name), list[ApelError]()
+        known = logs.files_of(conn, row.id) if row else {}
+        patterns = [path for path in source.paths if not _is_stream(path)]
+        found = files.find(patterns, source.recursive, problems)
+        names += [file.name for file in found if _has_changed(_signed(file, source), known)]
+        names += [str(each) for each in problems if not isinstance(each, files.NoMatch)]
+        if source.live and (not row or row.problem):
+            names.append(f"[source:{source.name}]: {row.problem if row else 'never asked'}")
+    return names
 
 
 def _is_stream(path: str) -> bool:

@@ -1,30 +1,22 @@
 """Find the files that a source names, and open them whether compressed or not."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import re
 import stat
 import time
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from glob import glob
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from apel.model.errors import ApelError, BadRecord, ConfigError, Unavailable
+from apel.sources import compression
 
 QUIET_S = 600  # a file untouched for this long is no longer being written
 
 _MAGIC = re.compile(r"[*?\[]")
 _PER_JOB = re.compile(r"history\.(\d+\.\d+|.+#.+)")  # the schedd renames these into place, whole
-_OPENERS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-}
 _UNREADABLE = {
     b"PK\3\4": "a zip archive; unpack it",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; use gzip, bzip2 or xz",
@@ -38,6 +30,8 @@ class NoMatch(Unavailable):
 
 
 class File(NamedTuple):
+    """A file that a source names, as it was when listed."""
+
     path: str
     name: str  # as the audit trail shows it
     signature: str  # changes whenever the content does
@@ -123,44 +117,62 @@ def unreadable(path: str, error: OSError) -> Unavailable:
 class Content:
     """A file's bytes, decompressed. Damage ends them early, and is remembered."""
 
-    def __init__(self, raw: io.BufferedReader) -> None:
+    def __init__(self, raw: io.BufferedReader, checked: bool = False) -> None:
+        """If `checked`, an archive gives nothing that fails its checksum. That costs a pass."""
         magic = raw.peek(8)
         for start, what in _UNREADABLE.items():
             if magic.startswith(start):
                 raise ConfigError(f"this is {what}")
-        opener = next((call for start, call in _OPENERS.items() if magic.startswith(start)), None)
-        self.compressed = opener is not None
+        packing = next(
+            (each for each in compression.PACKINGS if magic.startswith(each.magic)), None
+        )
+        self.compressed = packing is not None
         self.damage: BadRecord | None = None
         self.raw = raw
-        self._stream = opener(raw) if opener else raw
+        self._flaw: compression.Flaw | None = None
+        if packing and checked:
+            self._flaw = compression.find_flaw(raw, packing)
+            raw.seek(0)
+        self._stream = packing.open(raw) if packing else raw
         self._start = 0
         # After copytruncate, a writer that does not append leaves a hole before its next record.
         while (block := self.read(4096 if not self._start else 2**20)).startswith(b"\0"):
             self._start += len(block) - len(block.lstrip(b"\0"))
             if block.strip(b"\0"):
                 break
+            if compression.expands_too_far(raw.tell(), self._start):
+                self._flaw, self._start = compression.TOO_LARGE, 0
         self.seek(0)
 
     def seek(self, position: int) -> None:
         self.damage = None
         with self._noting_damage():
-            self._stream.seek(self._start + position)
+            self._stream.seek(min(self._start + position, self._sound_bytes()))
 
     def read(self, size: int) -> bytes:
         """Less than `size` means the end."""
+        if not self.compressed:
+            return self.raw.read(size)
         blocks = []
         with self._noting_damage():
+            left = min(size, self._sound_bytes() - self._stream.tell())
+            ends_early = self._flaw if left < size else None
             # `read` would drop what it had decompressed before the damage.
-            while size > 0 and not self.damage and (block := self._stream.read1(size)):
+            while left > 0 and not self.damage and (block := self._stream.read1(left)):
                 blocks.append(block)
-                size -= len(block)
+                left -= len(block)
+            if ends_early:
+                self.damage = BadRecord(ends_early.text)
         return b"".join(blocks)
+
+    def _sound_bytes(self) -> int:
+        return self._flaw.sound_bytes if self._flaw else 2**62
 
     @contextmanager
     def _noting_damage(self) -> Iterator[None]:
         try:
             yield
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        except compression.ERRORS as error:
             if getattr(error, "errno", None):
                 raise
             self.damage = BadRecord(

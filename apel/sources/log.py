@@ -9,6 +9,7 @@ from apel.model.errors import ConfigError
 from apel.model.text import decode, encode
 from apel.parsers import registry
 from apel.parsers.base import Options, Parser
+from apel.sources import sums
 from apel.sources.files import Content
 
 PIECE_BYTES = 3 * 2**20  # larger is faster, but a process must stay under 200 MB
@@ -20,29 +21,26 @@ _TAIL_BYTES = 4096
 
 
 class Checkpoint(NamedTuple):
+    """How far a log has been read."""
+
     position: int = 0
     line: int = 0  # how many lie before the position
     state: str = ""
     seen: int = 0  # past the position after a last record with no ending, which may yet grow
     tail: str = ""  # a digest of the bytes before `seen`
+    sums: str = ""  # checksums of the bytes before the position; format 0001 kept none
 
 
 class Piece(NamedTuple):
+    """Whole records, to be parsed at once."""
+
     data: bytes
     start: Checkpoint
     end: Checkpoint
     last_line: int
+    weight: int  # about the memory that parsing it takes, as the bytes of an ordinary log
+    within_line: bool = False  # whether it begins after the start of a line
     oversized: bool = False  # `data` is then only the start of one record
-
-    @property
-    def weight(self) -> int:
-        """About the memory that parsing it takes, as the bytes of an ordinary log."""
-        lines = self.last_line - self.start.line
-        return max(
-            self.end.position - self.start.position,
-            len(self.data),
-            lines * PIECE_BYTES // PIECE_LINES,
-        )
 
 
 def clean(data: bytes) -> str:
@@ -60,6 +58,8 @@ def _digest(data: bytes) -> str:
 
 
 class Log:
+    """A file's content, with the parser that it needs."""
+
     def __init__(
         self, content: Content, declared: str | None, options: Options, finished: bool
     ) -> None:
@@ -72,6 +72,9 @@ class Log:
             raise ConfigError("its lines end in CR alone; save it with LF or CRLF")
         kind = registry.recognise(self.head, declared)
         self.parser = (kind or Parser)(options, self.head)
+        # Ads are mostly attributes that parsing passes over, so more of them fit in memory.
+        self._most_bytes = PIECE_BYTES * (2 if self.parser.lines_per_record > 1 else 1)
+        self._most_lines = PIECE_LINES * self.parser.lines_per_record
         self.first_record = self._first_record(data)
         if self.first_record and not kind:
             raise ConfigError("this is no log that apel recognises; if it is one, give its type")
@@ -106,9 +109,19 @@ class Log:
     def _holds_a_record(self, data: bytes) -> bool:
         return any(True for _ in self.parser.records(clean(data)))
 
-    def continues(self, checkpoint: Checkpoint) -> bool:
-        """Whether this file holds what was read up to the checkpoint."""
+    def reaches(self, checkpoint: Checkpoint) -> bool:
+        """Whether this file has the last bytes that were read, in their place."""
         return _digest(self._bytes_before(checkpoint.seen)) == checkpoint.tail
+
+    def continues(self, checkpoint: Checkpoint, thorough: bool) -> bool:
+        """Whether this file holds what was read up to the checkpoint.
+
+        Of a large plain file that has grown, only a sample is tried, unless `thorough`.
+        """
+        if not self.reaches(checkpoint):
+            return False
+        thorough = thorough or self.content.compressed or not self.content.read(1)
+        return sums.hold(checkpoint.sums, self.content, checkpoint.position, thorough)
 
     def _bytes_before(self, position: int) -> bytes:
         size = min(position, _TAIL_BYTES)
@@ -117,28 +130,34 @@ class Log:
 
     def pieces(self, start: Checkpoint, again: bool = False) -> Iterator[Piece]:
         """With `again`, a last record with no ending is given even if it has not grown."""
+        if start.position and not start.sums:
+            start = start._replace(sums=sums.of(self.content, start.position))
         tail = self._bytes_before(start.position)
         data, at_end = b"", False
         while not at_end:
-            wanted = min(PIECE_BYTES, MAX_RECORD_BYTES + 1 - len(data))
+            wanted = min(self._most_bytes, MAX_RECORD_BYTES + 1 - len(data))
             more = self.content.read(wanted)
             data, at_end = data + more, len(more) < wanted
             while found := self._cut(data, at_end, start.state):
                 cut, lines = found
                 whole, data = data[:cut], data[cut:]
+                within_line = _within_line(tail)
                 tail = (tail + whole[-_TAIL_BYTES:])[-_TAIL_BYTES:]
                 state = self.parser.state_after(whole, start.state)
-                end = _advanced(start, cut, lines, tail)._replace(state=state)
-                yield Piece(whole, start, end, end.line)
+                end = _advanced(start, cut, lines, tail)._replace(
+                    state=state, sums=sums.extended(start.sums, start.position, whole)
+                )
+                weight = max(cut, lines * PIECE_BYTES // self._most_lines)
+                yield Piece(whole, start, end, end.line, weight, within_line)
                 start = end
             if len(data) > MAX_RECORD_BYTES:
                 kept = data[:KEPT_BYTES]
-                size, lines, tail, rest = self._pass_record(data)
+                end, tail, rest = self._pass_record(data, start)
                 if rest is None and not self._is_finished():
                     self.waiting = True
                     return
-                end = _advanced(start, size, lines, tail)
-                yield Piece(kept, start, end, max(end.line, start.line + 1), oversized=True)
+                last_line = max(end.line, start.line + 1)
+                yield Piece(kept, start, end, last_line, len(kept), oversized=True)
                 start, data = end, rest or b""
         if self._holds_a_record(data):
             yield from self._last_piece(data, start, tail, again)
@@ -147,8 +166,10 @@ class Log:
         """The bytes and lines of the next piece. Short lines take more memory than their size."""
         self.parser.state = state
         cut = self.parser.cut(data, at_end)
-        while (lines := data.count(b"\n", 0, cut)) > PIECE_LINES:
-            if not (less := self.parser.cut(data[: cut * PIECE_LINES // (lines + 5000)], False)):
+        while (lines := data.count(b"\n", 0, cut)) > self._most_lines:
+            if not (
+                less := self.parser.cut(data[: cut * self._most_lines // (lines + 5000)], False)
+            ):
                 break
             cut = less
         return (cut, lines) if cut else None
@@ -163,21 +184,33 @@ class Log:
             self.waiting = True
             return
         read = _advanced(start, len(data), data.count(b"\n") + 1, (tail + data)[-_TAIL_BYTES:])
-        yield Piece(data, start, start._replace(seen=read.seen, tail=read.tail), read.line)
+        end = start._replace(seen=read.seen, tail=read.tail)
+        yield Piece(data, start, end, read.line, len(data), _within_line(tail))
 
-    def _pass_record(self, data: bytes) -> tuple[int, int, bytes, bytes | None]:
-        """Skip to a record's end. Give its size, lines and tail, and what follows if it ended."""
-        size = lines = 0
+    def _pass_record(
+        self, data: bytes, start: Checkpoint
+    ) -> tuple[Checkpoint, bytes, bytes | None]:
+        """Skip a record. Give the checkpoint and tail after it, and what follows if it ended."""
         while True:
             more = self.content.read(PIECE_BYTES)
-            passed, data = data[:-_TAIL_BYTES], data[-_TAIL_BYTES:] + more
-            size, lines = size + len(passed), lines + passed.count(b"\n")
-            found = self.parser.end.search(data, 1)
-            if found or not more:
-                stop = found.end() if found else len(data)
-                tail = (passed[-_TAIL_BYTES:] + data[:stop])[-_TAIL_BYTES:]
-                rest = data[stop:] if found else None
-                return size + stop, lines + data.count(b"\n", 0, stop), tail, rest
+            data += more
+            found = self.parser.end.search(data, max(1, len(data) - len(more) - _TAIL_BYTES + 1))
+            done = bool(found or not more)
+            stop = found.end() if found else len(data) - (0 if done else 2 * _TAIL_BYTES)
+            passed, data = data[: max(stop, 0)], data[max(stop, 0) :]
+            tail, more_sums = (
+                passed[-_TAIL_BYTES:],
+                sums.extended(start.sums, start.position, passed),
+            )
+            start = _advanced(start, len(passed), passed.count(b"\n"), tail)._replace(
+                sums=more_sums
+            )
+            if done:
+                return start, tail, data if found else None
+
+
+def _within_line(before: bytes) -> bool:
+    return before[-1:] not in (b"", b"\n")
 
 
 def _advanced(start: Checkpoint, size: int, lines: int, tail: bytes) -> Checkpoint:

@@ -24,9 +24,11 @@ def rename_cluster(conn: Connection, name: str, new_name: str) -> None:
     formats = " ".join(sorted({*old.formats.split(), *new.formats.split()}))
     kept = {"sealed_before": old.sealed_before, "cutover": old.cutover}
     clusters.change(conn, new.id, site=new.site or old.site, formats=formats, **kept)
-    if not existing:
-        state.put(conn, state.multipliers_of(new.id), state.get(conn, state.multipliers_of(old.id)))
-    state.put(conn, state.multipliers_of(old.id), None)
+    for name_of in state.multipliers_of, clusters.owed_to, clusters.resized_of:
+        value = state.get(conn, name_of(old.id))
+        if not existing:
+            state.put(conn, name_of(new.id), value)
+        state.put(conn, name_of(old.id), None)
     months = [month for cluster, month in totals.months(conn) if cluster == old.id]
     moving.move(conn, old.id, new.id)
     interned.spoil_caches(conn)

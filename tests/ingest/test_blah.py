@@ -1,9 +1,11 @@
 """Joining BLAH lines with jobs."""
 
+import time
+
 import pytest
 
 from apel.model.times import DAY_S
-from tests.records import MARCH, blah, pbs
+from tests.records import MARCH, ad, blah, pbs
 
 
 @pytest.mark.parametrize("order", ["ab", "ba"])
@@ -55,6 +57,32 @@ def test_lines_expire_and_their_jobs_keep_what_they_said(site):
     site.sql("UPDATE submissions SET read_day = read_day - 61")
     site.sql("DELETE FROM memos WHERE name = 'BLAH lines expired on'")
     site.run("parse")
+    assert len(site.json("sources", "--unmatched")) == 1  # the clock alone may be wrong
+    site.write("later", pbs(3, end=MARCH + 61 * DAY_S))
+    site.sql("DELETE FROM memos WHERE name = 'BLAH lines expired on'")
+    site.run("parse")
     assert site.json("sources", "--unmatched") == []
     site.run("parse", log, "--replace")
-    assert site.by("vo") == {"borealis": 1}
+    assert site.by("vo") == {"borealis": 1, "aurora": 1}
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_ids_join_whatever_their_case_and_htcondor_s_without_its_date(site, order):
+    lines = blah(1).replace(".srv", ".SRV") + blah(2) + blah(4).replace(".srv", ".Srv")
+    lines += blah(7).replace("7.srv", "CE#7.0#")
+    logs = {"a": [pbs(1) + pbs(2).replace(".srv", ".Srv"), ad(7) + ad(8)], "b": [lines]}
+    for name in order:
+        for number, content in enumerate(logs[name]):
+            site.run("parse", site.write(f"{name}{number}", content))
+    assert site.by("vo")["borealis"] == 3
+    assert [line["job"] for line in site.json("sources", "--unmatched")] == ["4.Srv"]
+
+
+def test_old_lines_do_not_bring_back_removed_names(lite):
+    lite.publish()
+    lite.write("lines", blah(1))
+    lite.write("log", pbs(1) + pbs(2, end=int(time.time()) - 60))
+    lite.run("run")
+    lite.run("prune", "--identities-older-than", 2, "--yes")
+    assert lite.json("parse", "--replace")["skipped"] == 2
+    assert lite.sql("SELECT id FROM identities WHERE ce_dn <> ''") == []

@@ -14,6 +14,7 @@ from apel.db import logs
 from benchmarks.logs import write_log
 from tests.paths import RECORDED, WRITTEN
 from tests.records import MARCH, ad, gridengine, pbs
+from tests.site import BENCHMARK
 
 
 class Crash(Exception):
@@ -90,6 +91,7 @@ ACTIONS = (
 @pytest.mark.parametrize(
     ("kind", "record"), [("pbs", pbs), ("gridengine", gridengine), ("htcondor", ad)]
 )
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_each_job_is_stored_once_with_its_values(site, kind, record, seed):
     chance = random.Random(f"{kind} {seed}")
@@ -165,6 +167,7 @@ def stored(site):
     return 0
 
 
+@pytest.mark.slow
 def test_kill_9_loses_and_doubles_nothing(site):
     totals = write_log("gridengine", site.logs / "log", 90_000)
     site.publish()
@@ -183,9 +186,10 @@ def test_kill_9_loses_and_doubles_nothing(site):
     assert site.json("sources")[0]["read"] == totals.jobs
 
 
+@pytest.mark.slow
 def test_eight_parsers_and_a_summariser_on_an_empty_database(site):
     """They share clusters, files and even jobs."""
-    site.publish()
+    site.configure("[source:batch]\npath = logs", BENCHMARK, "[send]\nto = spool:spool")
     expected = [write_log("pbs", site.logs / str(n), 6000, first_job=6000 * n) for n in range(4)]
     lines = (site.logs / "0").read_text().splitlines(keepends=True)
     site.write("4", "".join(reversed(lines)))

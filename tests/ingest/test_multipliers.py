@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.records import gridengine
+from tests.records import APRIL, gridengine
 
 
 def xml(cpu="2.5", wall="1.5"):
@@ -32,17 +32,36 @@ def factors(site, job):
     return found["cpu_s"], found["cpu_factor"], found["wall_factor"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "cause"),
     [("echo down >&2; exit 1", "down"), ("sleep 60", "no answer"), ("echo '<qhost'", "XML")],
 )
-def test_a_failing_qhost_gives_one_and_then_the_last_values_seen(lite, qhost, script, cause):
+def test_a_failing_qhost_gives_way_to_its_first_answer_or_its_last(lite, qhost, script, cause):
     for job, command in enumerate((script, f'echo "{xml()}"', script)):
         qhost(command)
         lite.write("log", gridengine(job), append=True)
         assert (cause in lite.run("run").stderr) == (command == script)
-    assert [factors(lite, job) for job in "012"] == [(90, 1, 1), (90, 2.5, 1.5), (90, 2.5, 1.5)]
+        assert factors(lite, "0") == ((90, 2.5, 1.5) if job else (90, 1, 1))
+    assert [factors(lite, job) for job in "12"] == [(90, 2.5, 1.5)] * 2
     assert lite.run("run").output == ""
+
+
+def test_jobs_that_wait_for_qhost_get_its_answer_with_nothing_new_to_read(lite, qhost):
+    lite.run("parse", lite.write("log", gridengine(1)), "--qhost", saved_ones(lite))
+    lite.sql("DELETE FROM memos WHERE name LIKE 'multipliers%'")
+    qhost("exit 1")
+    lite.write("log", gridengine(2, end=APRIL), append=True)
+    for _ in range(2):
+        assert "until it answers" in lite.run("run").stderr
+    qhost(f'echo "{xml()}"')
+    assert lite.run("run").output == ""
+    assert lite.by("month", "scaled_wall_s") == {"2026-03": 100, "2026-04": 150}
+
+
+def saved_ones(site):
+    (saved := site.folder / "ones.xml").write_text(xml("1", "1"))
+    return saved
 
 
 def test_a_missing_or_unreadable_value_means_one(lite, qhost):
