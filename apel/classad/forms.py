@@ -17,6 +17,8 @@ MAX_DEPTH = 50
 # No name starts with a digit, so such a line is the rest of a number that a line break has cut.
 _VALUE = r" *+= *+((?:.*\S)?(?:\n[\d.].*)?)"
 _NEVER_CHANGED = ("globaljobid", "clusterid", "procid", "qdate")
+# In a sorted ad these come early, so they stand twice even if little is left of the ad before.
+_EARLY = frozenset({"args", "arguments", "clusterid"})
 _WITHOUT_REPEATS = re.compile(r'"\$CondorVersion: (?:9|\d\d)\.')
 
 
@@ -62,7 +64,7 @@ class Lines(Form):
         self._banners = "\n***" in head
         self.end = r"\n\*\*\*.*\n" if self._banners else r"\n(?:\*\*\*.*|[ \t\r]*)\n"
         self._wanted = frozenset(wanted)
-        self._projection = _projection(self._wanted) if wanted else self._ANY_NAME
+        self._projection = _projection(self._wanted | _EARLY) if wanted else self._ANY_NAME
 
     def _stops(self, text: str) -> list[int]:
         """The same as the pattern finds. One rare character is found ten times as fast."""

@@ -1,12 +1,13 @@
 """ClassAd values: what is read in Python equals what classad2 gives, without its traps."""
 
+import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from apel.classad import expressions
 from apel.classad.ad import Ad, quote, unquote
-from apel.model.errors import BadRecord
+from apel.model.errors import BadRecord, ConfigError
 
 LITERALS = [
     *("0", "42", "-7", "7.0", "-0.5", "2.179100000000000E+04", "1e3", "TRUE", "false"),
@@ -20,6 +21,7 @@ def test_literals_agree_with_classad2(text):
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0")))
+@pytest.mark.slow
 def test_quoted_text_comes_back(text):
     assert unquote(quote(text)) == expressions.evaluate(quote(text), ()) == text
 
@@ -122,3 +124,18 @@ def test_what_could_be_such_a_cycle_still_has_its_value():
 def test_literal_lists_and_ads_need_no_process(text, monkeypatch):
     monkeypatch.delattr("os.fork")
     assert Ad({}).evaluate(text) is True
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"),
+    [
+        ("raise ImportError('libexample.so.3 is missing')", "does not load: libexample.so.3"),
+        ("raise ModuleNotFoundError(name='htcondor2')", "is not installed"),
+    ],
+)
+def test_the_cause_is_given_when_htcondor_cannot_be_imported(tmp_path, monkeypatch, module, cause):
+    (tmp_path / "htcondor2.py").write_text(module)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "htcondor2", raising=False)
+    with pytest.raises(ConfigError, match=cause):
+        expressions.bindings.__wrapped__()

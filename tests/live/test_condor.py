@@ -63,6 +63,28 @@ def test_two_schedds_of_which_one_is_frozen(pool, tmp_path):
     assert (from_files["stored"], from_files["duplicate"]) == (0, len(jobs))
 
 
+def test_waits_and_outcomes(pool, tmp_path):
+    books = Books(pool, tmp_path, SOURCE)
+    expected = {
+        pool.submit(BATCH, "true"): "completed",
+        pool.submit(BATCH, "exit 7"): "failed",
+        pool.submit(BATCH, "sleep 600", "allowed_execute_duration = 1"): "timeout",
+        pool.submit(BATCH, "sleep 600"): "cancelled",
+    }
+    wait_for(lambda: sorted(pool.states(BATCH)) == ["2", "5"], "one job to be held", 180)
+    pool.shell(f"condor_rm {' '.join(expected)} || true")
+    pool.drain(BATCH)
+    books("parse")
+
+    asked = "GlobalJobId ClusterId JobStartDate-QDate ExitCode"
+    ads = [line.split() for line in pool.shell(f"condor_history -af {asked}").splitlines()]
+    assert books.jobs("job", "outcome", "exit_code") == sorted(
+        (job, expected[cluster], int(code) if code.isdecimal() else None)
+        for job, cluster, _, code in ads
+    )
+    assert books.totals()["wait_s"] == sum(int(wait) for _, _, wait, _ in ads)
+
+
 def test_choosing_schedds_and_attributes(pool, tmp_path):
     pool.submit(BATCH, "true")
     pool.submit(GRID, "true", "+Pilot = Half * 2", "+Half = 3", '+Odd = "é\\x"')

@@ -22,6 +22,7 @@ class Reading:
     skipped: Counter = field(default_factory=Counter)
     rejected: list = field(default_factory=list)
     warnings: Counter = field(default_factory=Counter)
+    lines: list = field(default_factory=list, compare=False)  # where each record starts, whatever became of it
 
     @property
     def by_job(self):
@@ -49,10 +50,11 @@ def read(log, kind=None, *, piece=None, **options):
         for each in opened.pieces(logs.Checkpoint()):
             parser = type(opened.parser)(settings, opened.head)
             parser.state = each.start.state
-            parsed = loop.parse_text(parser, logs.clean(each.data), LATEST)
+            parsed = loop.parse_text(parser, logs.clean(each.data), LATEST, each.start.line + 1)
             reading.kept += parsed.kept
             reading.skipped.update(reason for _, reason in parsed.skipped)
             reading.rejected += [rejected.reason for rejected in parsed.rejected]
+            reading.lines += sorted(parsed.lines + [got[0] for got in parsed.skipped + parsed.rejected])
             reading.warnings += parser.warnings
     return reading
 

@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from apel.model.errors import ConfigError
+from apel.model.errors import ConfigError, Unavailable
 from apel.parsers import added, registry
 from tests.parsers.reading import read, usage
 from tests.paths import ROOT
@@ -53,13 +53,48 @@ def test_the_example_reads_its_log(install, declared):
 
 @pytest.mark.parametrize(
     ("module", "message"),
-    [("import not_installed", "does not load"), ("MiniBatch = 1", "is not an apel.parsers.Parser")],
+    [("import not_installed", "does not load"), ("1 / 0", "does not load: ZeroDivisionError"), ("from apel.parsers import Parser as MiniBatch", "has no `type`"), ("MiniBatch = 1", "is not an apel.parsers.Parser")],
 )
 def test_a_broken_package_is_named_and_stops_no_built_in_type(install, module, message):
     install(module)
     assert registry.of_type("pbs")
     with pytest.raises(ConfigError, match=f"apel_minibatch:MiniBatch {message}"):
         registry.of_type("minibatch")
+
+
+def changed_example(install, old, new):
+    assert old in block("class MiniBatch")
+    install(block("class MiniBatch").replace(old, new))
+    return read(block("MINI 41"))
+
+
+def test_times_that_are_floats_become_whole(install):
+    event = changed_example(install, "started=int(start)", "started=float(start) + 0.5").only
+    assert (type(event.started), event.started) == (int, 1773100800)
+
+
+def test_a_name_is_kept_only_if_the_source_asks(install):
+    assert changed_example(install, "job=job,", "job=job, name='fit',").only.name == ""
+    assert read(block("MINI 41"), job_names=True).only.name == "fit"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("_, job, user", "job, user", "raised ValueError at its line 14: too many values"),
+        ("started=int(start)", "started=start", "gave started='1773100800', which is no usable int"),
+        ("Identity(user=user)", "user", "gave identity='ana'"),
+        ("return Event(", "Event(", "gave None"),
+    ],
+)
+def test_a_parsers_own_fault_is_put_down_to_it(install, old, new, reason):
+    reading = changed_example(install, old, new)
+    assert reading.rejected[0].startswith(f"the added parser apel_minibatch:MiniBatch {reason}")
+
+
+def test_any_other_exception_stops_the_run_in_words(install):
+    with pytest.raises(Unavailable, match="apel_minibatch:MiniBatch raised NameError"):
+        changed_example(install, "int(cores)", "int(slots)")
 
 
 def test_the_example_of_the_legacy_calls_prints_what_it_says():

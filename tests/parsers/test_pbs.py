@@ -103,6 +103,11 @@ def test_sizes(items, kib):
         ("Resource_List.nodes=2:ppn=4:gpus=1 Resource_List.nodect=2", (8, 2, 2)),
         ("Resource_List.select=2:ncpus=4:ngpus=1+ncpus=1", (9, 0, 2)),
         ("Resource_List.procs=12", (12, 0, None)),
+        ("exec_host=a/0 Resource_List.gpu=2", (1, 1, 2)),
+        ("exec_host=a/0 Resource_List.gpus=2", (1, 1, 2)),
+        ("Resource_List.nodes=2:ppn=4:gpu=4", (8, 0, 8)),
+        ("exec_vnode=(a:ncpus=2:gpu=1)+(b:ncpus=2:gpu=1)", (4, 0, 2)),
+        ("exec_host=a/0-7 Resource_List.mppwidth=1", (8, 1, None)),
         ("", (1, 0, None)),
     ],
 )
@@ -158,3 +163,11 @@ def test_damaged_records_are_rejected(line, reason):
     reading = read(line, "pbs")
     assert not reading.kept
     assert reason in reading.rejected[0]
+
+
+def test_a_crays_cores_are_its_width_times_its_depth():
+    assert {job: usage(event)[2:] for job, event in by_number("pbs-cray-mppwidth.log").items()} == {
+        "7301": (96, 4),
+        "7302": (48, 2),
+        "7303": (1, 1),
+    }

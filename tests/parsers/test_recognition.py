@@ -45,14 +45,37 @@ def test_a_log_in_pieces_reads_as_a_whole(parser, path, piece):
 @pytest.mark.parametrize(
     ("path", "advice"),
     [
-        (RECORDED / "gridengine/reporting", "read `accounting`"),
+        (RECORDED / "gridengine/reporting", "reporting file.*read `accounting`"),
+        ("=====\nqname        main.q   \nhostname     wn01  ", "qacct -j.*common/accounting"),
+        (RECORDED / "gridengine/qacct-totals.txt", "totals of `qacct`.*common/accounting"),
         (CONDOR / "spool/epoch_history", "read `history`"),
+        ('{\n "timestamp":1,\n "pbs_version":"23",\n "Jobs":{}\n}', "qstat.*server_priv/accounting"),
+        ("Job Id: 1.srv\n    Job_Name = fit", "qstat -f.*server_priv/accounting"),
+        ("03/10/2026 00:10:00;0008;Server@a;Job;1.srv;Job Run", "daemon.*server_priv/accounting"),
+        ("Job <501>, User <ana>, Project <default>", "bacct.*lsb.acct"),
+        ("000 (001.000.000) 2026-03-10 00:00:00 Job submitted", "event log.*condor_history"),
     ],
+    ids=lambda value: str(value)[-20:],
 )
-def test_files_that_repeat_jobs_are_refused(path, advice):
-    for declared in (None, path.relative_to(RECORDED).parts[0]):
+def test_files_that_would_count_wrongly_are_refused_with_the_file_to_read(path, advice):
+    (kind,) = {found for found in ("gridengine", "htcondor") if found in str(path)} or {"pbs"}
+    for declared in (None, kind):
         with pytest.raises(ConfigError, match=advice):
             read(path, declared)
+
+
+@pytest.mark.parametrize("header", ["", "transfer|user|s|files|bytes|from|to|retries|errors|streams\n"])
+@pytest.mark.parametrize("name", ["copy-1", "a.b"])
+def test_another_table_with_bars_is_no_htcondor_log(header, name):
+    with pytest.raises(ConfigError):
+        read(f"{header}{name}|user1|600|12|734003200|1773100800|1773101400|0|0|4")
+
+
+def test_a_table_with_numbers_as_ids_is_told_by_its_header():
+    line = "1234|user1|600|12|73|1773100800|1773101400|0|0|4"
+    assert read(line).only.job == "1234"
+    with pytest.raises(ConfigError, match="header"):
+        read(f"transfer|user|s|files|bytes|from|to|retries|errors|streams\n{line}")
 
 
 def test_a_wrong_or_unknown_type_says_so():
@@ -66,9 +89,10 @@ def test_other_files_are_no_log():
     assert registry.recognise((WRITTEN / "msg-accented-name.msg").read_text(), None) is None
 
 
-def test_a_job_name_cannot_pass_for_another_format():
+@pytest.mark.parametrize("name", ['GlobalJobId = "x"', "1773100800:acct:", "EpochWriteDate = 1"])
+def test_a_job_name_cannot_pass_for_another_format(name):
     row = line_of(WRITTEN / "slurm-requeued.sacct")
-    imitation = row.replace("fit", '\nGlobalJobId = "x"\n')
+    imitation = row.replace("fit", f"\n{name}\n")
     assert registry.recognise(f"{row}\n{imitation}\n", None).type == "slurm"
 
 

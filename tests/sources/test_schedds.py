@@ -95,6 +95,31 @@ def test_each_job_comes_once_in_answers_of_bounded_size(site, schedd, monkeypatc
     assert schedd.longest == 25
 
 
+def test_since_moved_earlier_fetches_the_older_jobs(site, schedd):
+    for number in (1, 2, 3):
+        schedd.end(number, at=NOON - (3 - number) * DAY_S)
+    assert site.read(since=TODAY) == [3]
+    assert (site.read(since=date(2025, 5, 31)), site.gaps) == ([2, 3], {})
+    assert site.read(since=date(2025, 5, 31)) == []
+    assert site.read(since=date(2025, 5, 1)) == [1, 2, 3]
+    assert "no job from before 2025-05-01" in site.gaps["s1"]
+    assert (site.read(since=date(2025, 5, 1)), site.gaps) == ([], {})
+
+
+def test_a_position_of_release_3_goes_back_to_since_once(site, schedd):
+    schedd.end(1, 2)
+    site.resume = {"s1": f'[["s1#2.0#1"], {NOON}]'}
+    assert [site.read(since=TODAY), site.read(since=TODAY)] == [[1, 2], []]
+
+
+def test_facts_are_asked_for_and_the_name_only_if_wanted(site, schedd):
+    schedd.end(1, JobStatus=4, ExitCode=7, QDate=NOON - 65, JobBatchName="fit")
+    assert "jobbatchname" not in schedds.attributes(Options())
+    site.read(Options(job_names=True))
+    (event,) = site.events
+    assert (event.outcome, event.exit_code, event.submitted, event.name) == ("failed", 7, NOON - 65, "fit")
+
+
 def test_a_job_written_again_after_a_crash_hides_no_other(site, schedd):
     schedd.end(1, 2, 3)
     site.read()

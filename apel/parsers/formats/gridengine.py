@@ -35,7 +35,7 @@ from apel.parsers.formats.gridengine_fields import (
     SUBMITTED,
     TASK,
     WALL,
-    aligned,
+    aligned, look_usual,
 )  # fmt: skip
 
 TICKS = {"s": 1, "ms": 1000, "us": 1_000_000}  # in a second, by `time_unit`
@@ -87,13 +87,7 @@ class GridEngineLines(_GridEngine):
 
     def parse(self, record: str) -> Outcome:
         fields = record.split(":")
-        # A stray colon changes the width. The other tests are for a file of mixed widths.
-        if not (
-            len(fields) == self._usual_width
-            and fields[PE_TASK] == "NONE"
-            and len(fields[STARTED]) > 8
-            and fields[NUMBER].isdecimal()
-        ):
+        if not (len(fields) == self._usual_width and look_usual(fields)):
             width, fields = len(fields), aligned(fields)
             self._usual_width = width if len(fields) == width > FEWEST_FIELDS else 0
         # Array tasks share a job number and can finish in the same second.

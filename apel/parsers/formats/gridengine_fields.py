@@ -13,10 +13,15 @@ FEWEST_FIELDS = 43  # version 6.1
 MAX_COLONS = 30  # in the name or account, and in the category; another whole line has more
 MAX_FIELDS = 300
 
-_NUMBER = re.compile(r"\d++(\.\d*+)?")
+_NUMBER = re.compile(r"\d++(\.\d*+)?([eE][-+]?\d++)?")
 _PE_TASK = re.compile(r"NONE|\d++\.(?!\d*+$)\S+")
 _DIGITS = re.compile(r"\d+")
 _TOGETHER = "two accounting lines run together, or a job's text imitates one"
+
+
+def look_usual(fields: list[str]) -> bool:
+    """A quick test of a job's line. It is enough where the number of fields shows no stray colon."""
+    return fields[PE_TASK] == "NONE" and len(fields[STARTED]) > 8 and fields[NUMBER].isdecimal()
 
 
 def aligned(fields: list[str]) -> list[str]:
@@ -36,6 +41,7 @@ def aligned(fields: list[str]) -> list[str]:
 
 def _with_whole_name(fields: list[str]) -> list[str]:
     shifts = [shift for shift in range(len(fields) - TASK) if _fits(fields, shift)]
+    shifts = sorted({0, *shifts}) if look_usual(fields) else shifts
     # The zeros of a job that never started are found among the counters of any other.
     ran = [shift for shift in shifts if fields[STARTED + shift] != "0"]
     if not shifts:
@@ -73,6 +79,8 @@ def _starts_again(fields: list[str], shift: int) -> bool:
 
 
 def _with_whole_category(fields: list[str]) -> list[str]:
+    if len(fields) < FEWEST_FIELDS:
+        raise BadRecord("the line is cut short")
     shifts = [
         shift
         for shift in range(len(fields) - MAXVMEM)
@@ -80,6 +88,7 @@ def _with_whole_category(fields: list[str]) -> list[str]:
         and _PE_TASK.fullmatch(fields[PE_TASK + shift])
         and _NUMBER.fullmatch(fields[MAXVMEM + shift])
     ]
+    shifts = sorted({0, *shifts}) if look_usual(fields) else shifts
     # Univa's later fields can look like these three, but only iow has a decimal point.
     shifts = [shift for shift in shifts if "." in fields[IOW + shift]] or shifts
     if not shifts:

@@ -9,6 +9,7 @@ from apel.parsers.base import Outcome, Parser, Skipped, identity_of, node_of
 # `-format` prints nothing for an undefined value, not even the bar, so later columns move left.
 _SHIFTED = "a column is missing, so the others have shifted"
 _MOST_CORES = 256
+_GLOBAL_ID = re.compile(r"[^#]++#\d++\.\d++(?:#\d++)?")
 _HEADER = re.compile(r"(?m)^(?:[A-Za-z][^|\n]*+\|){9}.*")
 _OURS = re.compile(r"(?i)jobid|clusterid|remotewall")
 
@@ -37,8 +38,8 @@ class PipeLines(Parser):
             hint = f": {_SHIFTED}" if len(fields) < 10 else ""
             raise BadRecord(f"there are {len(fields)} columns, not 10 or 11{hint}")
         job, user, wall, user_cpu, system_cpu, started, ended, rss, image, cores, *rest = fields
-        if job.count("#") > 2 or "#" in user:
-            raise BadRecord("two lines run together")
+        if "#" in user or ("#" in job and not _GLOBAL_ID.fullmatch(job)):
+            raise BadRecord("the id is cut, or two lines run together")
         if started in ("0", "undefined") and float(wall) == 0:
             return Skipped("never started", job)
         if not cores.isdecimal():
