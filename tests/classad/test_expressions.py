@@ -1,6 +1,7 @@
 """ClassAd values: what is read in Python equals what classad2 gives, without its traps."""
 
 import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

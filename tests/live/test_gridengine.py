@@ -23,7 +23,12 @@ qsub -l h_rt=0:10:0,h_vmem=1G -b y exit 3
 qsub -wd /no/such/folder burn
 """
 # By what qacct shows as `failed` and `exit_status`.
-OUTCOMES = {("0", "0"): "completed", ("0", "3"): "failed", ("25", "99"): "requeued", ("37", "137"): "timeout"}
+OUTCOMES = {
+    ("0", "0"): "completed",
+    ("0", "3"): "failed",
+    ("25", "99"): "requeued",
+    ("37", "137"): "timeout",
+}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +50,7 @@ def test_grid_engine(cluster, tmp_path):
     cluster.shell(JOBS)
     wait_for(cluster.qacct, "the first job")
     first = books("parse")
-    # A job, 4 array tasks, a parallel job and its task, 2 runs, a killed job, a failure, a failed start.
+    # A job, 4 array tasks, a parallel job and its task, 2 runs, a kill, a failure, a failed start.
     wait_for(lambda: len(cluster.qacct()) == 12, "the jobs to end", 120)
     second = books("parse")
 
@@ -75,7 +80,13 @@ def test_grid_engine(cluster, tmp_path):
     )
     assert books("parse")["read"] == 0
 
-    assert totals["wait_s"] == sum(moment(row["start_time"]) - moment(row["qsub_time"]) for row in jobs)
-    by_outcome = {row["outcome"]: row["jobs"] for row in books("report", "--by", "outcome") if row["jobs"]}
-    assert by_outcome == Counter(OUTCOMES[row["failed"].split()[0], row["exit_status"].split()[0]] for row in jobs)
+    assert totals["wait_s"] == sum(
+        moment(row["start_time"]) - moment(row["qsub_time"]) for row in jobs
+    )
+    by_outcome = {
+        row["outcome"]: row["jobs"] for row in books("report", "--by", "outcome") if row["jobs"]
+    }
+    assert by_outcome == Counter(
+        OUTCOMES[row["failed"].split()[0], row["exit_status"].split()[0]] for row in jobs
+    )
     assert set(by_outcome) == set(OUTCOMES.values())

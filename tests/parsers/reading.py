@@ -22,7 +22,9 @@ class Reading:
     skipped: Counter = field(default_factory=Counter)
     rejected: list = field(default_factory=list)
     warnings: Counter = field(default_factory=Counter)
-    lines: list = field(default_factory=list, compare=False)  # where each record starts, whatever became of it
+    lines: list = field(
+        default_factory=list, compare=False
+    )  # where each record starts, whatever became of it
 
     @property
     def by_job(self):
@@ -54,7 +56,9 @@ def read(log, kind=None, *, piece=None, **options):
             reading.kept += parsed.kept
             reading.skipped.update(reason for _, reason in parsed.skipped)
             reading.rejected += [rejected.reason for rejected in parsed.rejected]
-            reading.lines += sorted(parsed.lines + [got[0] for got in parsed.skipped + parsed.rejected])
+            reading.lines += sorted(
+                parsed.lines + [got[0] for got in parsed.skipped + parsed.rejected]
+            )
             reading.warnings += parser.warnings
     return reading
 

@@ -53,7 +53,12 @@ def test_the_example_reads_its_log(install, declared):
 
 @pytest.mark.parametrize(
     ("module", "message"),
-    [("import not_installed", "does not load"), ("1 / 0", "does not load: ZeroDivisionError"), ("from apel.parsers import Parser as MiniBatch", "has no `type`"), ("MiniBatch = 1", "is not an apel.parsers.Parser")],
+    [
+        ("import not_installed", "does not load"),
+        ("1 / 0", "does not load: ZeroDivisionError"),
+        ("from apel.parsers import Parser as MiniBatch", "has no `type`"),
+        ("MiniBatch = 1", "is not an apel.parsers.Parser"),
+    ],
 )
 def test_a_broken_package_is_named_and_stops_no_built_in_type(install, module, message):
     install(module)
@@ -82,7 +87,11 @@ def test_a_name_is_kept_only_if_the_source_asks(install):
     ("old", "new", "reason"),
     [
         ("_, job, user", "job, user", "raised ValueError at its line 14: too many values"),
-        ("started=int(start)", "started=start", "gave started='1773100800', which is no usable int"),
+        (
+            "started=int(start)",
+            "started=start",
+            "gave started='1773100800', which is no usable int",
+        ),
         ("Identity(user=user)", "user", "gave identity='ana'"),
         ("return Event(", "Event(", "gave None"),
     ],

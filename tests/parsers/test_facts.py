@@ -37,7 +37,11 @@ def ad(**attributes):
 @pytest.mark.parametrize(
     ("paths", "wait_s", "outcomes"),
     [
-        ([RECORDED / "gridengine/accounting"], 82, {"completed": 25, "failed": 2, "timeout": 1, "requeued": 1}),
+        (
+            [RECORDED / "gridengine/accounting"],
+            82,
+            {"completed": 25, "failed": 2, "timeout": 1, "requeued": 1},
+        ),
         (sorted(CONDOR.glob("spool/history*")), 67, {"completed": 19, "failed": 2, "cancelled": 2}),
         ([WRITTEN / "pbs-mixed-durations.log"], 240, {"completed": 4}),
         ([WRITTEN / "pbs-core-lists.log"], 240, {"completed": 4}),
@@ -103,7 +107,8 @@ def test_what_a_grid_engine_job_asked_for(category, asked):
 
 
 def test_the_facts_of_a_json_line():
-    more = '"submission_time":1773100740000000,"category":"-l h_rt=900","deleted_by":"ann@a","failed":100'
+    more = '"submission_time":1773100740000000,"category":"-l h_rt=900",'
+    more += '"deleted_by":"ann@a","failed":100'
     assert facts(read(line_of(GE_JSON).replace('"failed":0', more)).only) == {
         "submitted": 1773100740, "outcome": "cancelled", "exit_code": 0, "requested_wall_s": 900,
     }  # fmt: skip
@@ -116,12 +121,18 @@ def test_the_facts_of_a_json_line():
         ("Exit_status=2", {"outcome": "failed", "exit_code": 2}),
         ("Exit_status=271", {"outcome": "cancelled", "signal": 15}),
         ("Exit_status=265", {"outcome": "failed", "signal": 9}),
-        ("Exit_status=271 Resource_List.walltime=0:01:40", {"outcome": "timeout", "signal": 15, "requested_wall_s": 100}),
+        (
+            "Exit_status=271 Resource_List.walltime=0:01:40",
+            {"outcome": "timeout", "signal": 15, "requested_wall_s": 100},
+        ),
         ("Exit_status=-10", {"outcome": "out_of_memory"}),
         ("Exit_status=-11", {"outcome": "timeout"}),
         ("Exit_status=-11 run_count=1", {"outcome": "failed"}),
         ("Exit_status=-29 run_count=1", {"outcome": "timeout"}),
-        (f"ctime={START - 9} qtime=1 etime={START - 2}", {"submitted": START - 9, "eligible": START - 2}),
+        (
+            f"ctime={START - 9} qtime=1 etime={START - 2}",
+            {"submitted": START - 9, "eligible": START - 2},
+        ),
         (f"ctime={START + 1} etime=0 Resource_List.walltime=long Resource_List.mem=-1", {}),
         ("Resource_List.mem=1gb Resource_List.pmem=1gb", {"requested_kib": GIB}),
         ("Resource_List.pmem=1gb", {"requested_kib": 4 * GIB}),
@@ -148,7 +159,10 @@ HELD = {"JobStatus": 3, "LastJobStatus": 5}
         ({}, {}),
         ({"ExitCode": 0, "ExitSignal": 15}, {"outcome": "completed", "exit_code": 0}),
         ({"ExitCode": 2, "JobSuccessExitCode": 2}, {"outcome": "completed", "exit_code": 2}),
-        ({"ExitCode": 0, "ExitBySignal": True, "ExitSignal": 9}, {"outcome": "failed", "signal": 9}),
+        (
+            {"ExitCode": 0, "ExitBySignal": True, "ExitSignal": 9},
+            {"outcome": "failed", "signal": 9},
+        ),
         ({"JobStatus": 3, "LastJobStatus": 2, "LastHoldReasonCode": 46}, {"outcome": "cancelled"}),
         (HELD | {"LastHoldReasonCode": 1}, {"outcome": "cancelled"}),
         (HELD | {"HoldReasonCode": 47, "LastHoldReasonCode": 1}, {"outcome": "timeout"}),
@@ -197,9 +211,15 @@ def test_cpu_time_that_no_job_can_have_used(write, wall, cpu, fate):
     reading = read(write(41, wall=wall, cpu=cpu))
     assert reading.only.wall_ms == wall * 1000
     assert reading.only.cpu_ms == (None if fate == "left out" else cpu * 1000)
-    assert [f"is {fate} (job {reading.only.job})" in text for text in reading.warnings] == [True] * bool(fate)
+    assert [f"is {fate} (job {reading.only.job})" in text for text in reading.warnings] == [
+        True
+    ] * bool(fate)
 
 
 def test_a_skipped_job_is_named():
     logs = records.ad(1, JobUniverse=12), records.pbs("2[]"), line_of(GE_JSON, 3)
-    assert [reason.job for log in logs for reason in read(log).skipped] == ["ce#1.0#1", "2[].srv", "124"]
+    assert [reason.job for log in logs for reason in read(log).skipped] == [
+        "ce#1.0#1",
+        "2[].srv",
+        "124",
+    ]

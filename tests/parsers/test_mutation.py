@@ -160,7 +160,9 @@ def test_the_fast_path_for_ads_agrees_with_the_careful_one():
         for _, record in form.split(text):
             with suppress(BadRecord):
                 texts = whole_form.read(record).texts
-                assert form.read(record).texts == {name: texts[name] for name in wanted & set(texts)}
+                assert form.read(record).texts == {
+                    name: texts[name] for name in wanted & set(texts)
+                }
 
 
 @pytest.mark.slow

@@ -49,7 +49,10 @@ def test_a_log_in_pieces_reads_as_a_whole(parser, path, piece):
         ("=====\nqname        main.q   \nhostname     wn01  ", "qacct -j.*common/accounting"),
         (RECORDED / "gridengine/qacct-totals.txt", "totals of `qacct`.*common/accounting"),
         (CONDOR / "spool/epoch_history", "read `history`"),
-        ('{\n "timestamp":1,\n "pbs_version":"23",\n "Jobs":{}\n}', "qstat.*server_priv/accounting"),
+        (
+            '{\n "timestamp":1,\n "pbs_version":"23",\n "Jobs":{}\n}',
+            "qstat.*server_priv/accounting",
+        ),
         ("Job Id: 1.srv\n    Job_Name = fit", "qstat -f.*server_priv/accounting"),
         ("03/10/2026 00:10:00;0008;Server@a;Job;1.srv;Job Run", "daemon.*server_priv/accounting"),
         ("Job <501>, User <ana>, Project <default>", "bacct.*lsb.acct"),
@@ -64,7 +67,9 @@ def test_files_that_would_count_wrongly_are_refused_with_the_file_to_read(path, 
             read(path, declared)
 
 
-@pytest.mark.parametrize("header", ["", "transfer|user|s|files|bytes|from|to|retries|errors|streams\n"])
+@pytest.mark.parametrize(
+    "header", ["", "transfer|user|s|files|bytes|from|to|retries|errors|streams\n"]
+)
 @pytest.mark.parametrize("name", ["copy-1", "a.b"])
 def test_another_table_with_bars_is_no_htcondor_log(header, name):
     with pytest.raises(ConfigError):

@@ -117,7 +117,12 @@ def test_facts_are_asked_for_and_the_name_only_if_wanted(site, schedd):
     assert "jobbatchname" not in schedds.attributes(Options())
     site.read(Options(job_names=True))
     (event,) = site.events
-    assert (event.outcome, event.exit_code, event.submitted, event.name) == ("failed", 7, NOON - 65, "fit")
+    assert (event.outcome, event.exit_code, event.submitted, event.name) == (
+        "failed",
+        7,
+        NOON - 65,
+        "fit",
+    )
 
 
 def test_a_job_written_again_after_a_crash_hides_no_other(site, schedd):

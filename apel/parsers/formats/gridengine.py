@@ -35,7 +35,8 @@ from apel.parsers.formats.gridengine_fields import (
     SUBMITTED,
     TASK,
     WALL,
-    aligned, look_usual,
+    aligned,
+    look_usual,
 )  # fmt: skip
 
 TICKS = {"s": 1, "ms": 1000, "us": 1_000_000}  # in a second, by `time_unit`

@@ -20,7 +20,7 @@ _TOGETHER = "two accounting lines run together, or a job's text imitates one"
 
 
 def look_usual(fields: list[str]) -> bool:
-    """A quick test of a job's line. It is enough where the number of fields shows no stray colon."""
+    """A quick test of a job's line. It is enough where the line's width shows no stray colon."""
     return fields[PE_TASK] == "NONE" and len(fields[STARTED]) > 8 and fields[NUMBER].isdecimal()
 
 
