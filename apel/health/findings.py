@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from apel.centre.attention import attention
 from apel.db import audit, clusters, outbox
 from apel.health import history
+from apel.health.audit import warnings
 from apel.health.doubts import doubts
 from apel.health.gaps import gaps
 from apel.health.model import Books, Finding, Level
@@ -28,6 +29,7 @@ def findings(books: Books) -> Iterator[Finding]:
         _sources,
         history.unfinished,
         _set_aside,
+        _reading,
         _usage,
         gaps,
         _outbox,
@@ -54,6 +56,10 @@ def _set_aside(books: Books) -> Iterator[Finding]:
     ):
         if books.counts[topic]:
             yield Finding(Level.WARNING, topic, counted(books.counts[topic], noun) + what)
+
+
+def _reading(books: Books) -> Iterator[Finding]:
+    return (Finding(Level.WARNING, topic, text) for topic, text in warnings(books.conn))
 
 
 def _settings(books: Books) -> Iterator[Finding]:

@@ -26,7 +26,7 @@ class Status:
     findings: list[Finding]
     months: list[dict[str, Any]] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
-    sources: list[Any] = field(default_factory=list)
+    sources: list[audit.SourceRow] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)  # the newest first
 
     @property

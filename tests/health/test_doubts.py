@@ -67,7 +67,10 @@ def test_which_groups_are_taken_for_logins(lite, other, send, rule, is_doubted):
         ('[rule:a]\nmatch = true\n[rule:b]\nmatch = User == "ann"', "go to [rule:a]"),
         (f"[benchmark:a]\n{SCORE}hosts = wn1 gpu-*", "gpu-* matches no job; the nearest is gpu01"),
         (f"[benchmark:a]\n{SCORE}cluster = pbz", "pbz matches no job; the nearest is pbs"),
-        ("[price:a]\ncore_hour = 2\nqueue = gird", "queue = gird matches no job; the nearest is grid"),
+        (
+            "[price:a]\ncore_hour = 2\nqueue = gird",
+            "queue = gird matches no job; the nearest is grid",
+        ),
         ("[multipliers:a]\ncpu = 2\nsubmit_host = ce", "[multipliers:a] submit_host = ce matches"),
     ],
 )

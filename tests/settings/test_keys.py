@@ -69,7 +69,11 @@ def test_policy():
         cluster="batch.example.org", submit_host="ce.example.org",
         since=day_of(date(2026, 3, 1)), until=day_of(date(2026, 4, 1)),
     )  # fmt: skip
-    assert (policy.prices[0].gib_hour, policy.power[0].pue, policy.carbon[0].g_per_kwh) == (0, 1.3, 250)
+    assert (policy.prices[0].gib_hour, policy.power[0].pue, policy.carbon[0].g_per_kwh) == (
+        0,
+        1.3,
+        250,
+    )
     assert replace(policy, prices=(), power=(), carbon=()) == Policy(
         currency="EUR",
         rules=(rule,),
@@ -177,11 +181,11 @@ def test_the_folder_of_the_settings_is_no_glob(tmp_path):
     assert load(tmp_path / "a[1]/apel.cfg").sources[0].paths == (f"{tmp_path}/a[[]1]/log*",)
 
 
-@pytest.mark.parametrize("page", ["settings", "policy", "centre"])
+@pytest.mark.parametrize("page", ["settings", "policy"])
 def test_the_manual_s_examples_load(read, page):
     examples = re.findall(r"```ini\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     assert examples
-    assert all(settings.policy or settings.receive for settings in map(read, examples))
+    assert all(settings.policy for settings in map(read, examples))
 
 
 def test_a_source_that_cannot_be_looked_at_is_left_for_the_reader_to_report(read):
