@@ -34,7 +34,7 @@ _THROUGH_SSM = (
 
 def _sender(text: str) -> str:
     if not SENDER.fullmatch(text := text.strip().lower()):
-        raise ValueError("give the 12 characters that the centre's `apel sync` shows as `sender`")
+        raise ValueError("give the 12 characters of `sender` in the centre's `apel sync --format csv`")
     return text
 
 

@@ -17,9 +17,7 @@ from apel.model.times import month_of, month_text, time_text
 from apel.reports import tables
 from apel.settings.model import Settings
 
-_COLUMNS = (
-    "site", "month", "submit_host", "counted", "arrived", "state", "quiet", "sender", "remedy",
-)  # fmt: skip
+_BRIEF = ("site", "month", "submit_host", "counted", "arrived", "state", "quiet")
 _DROPPED_COLUMNS = ("site", "month", "reason", "records", "last_at")
 
 
@@ -52,7 +50,9 @@ def command(settings: Settings, dropped: bool, days: range, format: str) -> None
             for row in compare(conn, days)
         ]
         notes = [each.text for each in quiet] + [each.text for each in losses(conn, now)]
-    tables.write(rows, _COLUMNS, format, sys.stdout)
+    more = ["remedy"] if any(row["remedy"] for row in rows) else []
+    columns = (*_BRIEF, *(more if format == "table" else ["sender", "remedy"]))
+    tables.write(rows, columns, format, sys.stdout)
     for note in notes:
         say(note)
 
