@@ -51,10 +51,10 @@ def attention(conn: Connection, settings: Settings, now: int) -> Iterator[Attent
 
 def losses(conn: Connection, now: int) -> Iterator[Attention]:
     """Statements that have not arrived whole, and records that lately did not count."""
-    known = clusters.by_id(conn)
+    known, sealed_before = clusters.by_id(conn), state.get(conn, state.SEALED_BEFORE, 0)
     for stream in streams.unfinished(conn):
         sites = _listed(known[host.cluster_id].site for host in streams.hosts(conn, [stream.id]))
-        if stream.month >= state.get(conn, state.SEALED_BEFORE, 0):
+        if stream.month >= sealed_before:
             yield Attention(
                 True,
                 "statement",
@@ -62,10 +62,12 @@ def losses(conn: Connection, now: int) -> Iterator[Attention]:
                 f"{counted(stream.parts_missing, 'message')}; if no more come, "
                 f"{_remedy([stream.month])}",
             )
-    groups = defaultdict(list)
+    groups, astray = defaultdict(list), streams.months_with_strays(conn)
     for drop in received.drops(conn):
-        if now - drop.last_at < _SHOWN_S:
-            doubted = drop.doubted_at is not None and now - drop.doubted_at < _SHOWN_S
+        # What a label has put in doubt stays so until it is cleared, whatever the clock says.
+        lasting = drop.reason == OLDER and drop.month >= sealed_before and drop.month in astray
+        doubted = drop.doubted_at is not None and (lasting or abs(now - drop.doubted_at) < _SHOWN_S)
+        if doubted or abs(now - drop.last_at) < _SHOWN_S:
             groups[doubted, drop.reason].append(drop)
     for (doubted, reason), drops in sorted(groups.items()):
         sites = _listed(known[drop.cluster_id].site for drop in drops)

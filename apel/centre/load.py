@@ -131,7 +131,7 @@ class Loader:
             revision=revision,
             received_at=now,
             label=label and str(label),
-            batch=label and label.batch,
+            follows=label and label.follows,
             stream_id=batch and batch.stream.id,
         )
         arrival = Arrival(
@@ -146,11 +146,8 @@ class Loader:
             lost = _store_site(conn, site_id, records, arrival, batch)
             doubt |= _note_dropped(conn, site_id, lost, now, batch)
             dropped += lost
-        for site_id, count in batch.finish(sites).items() if batch else ():
-            if batch and count:
-                withdrawn = Dropped({(batch.stream.month, WITHDRAWN): count})
-                received.note_dropped(conn, site_id, withdrawn, now, doubt=False)
-                dropped += withdrawn
+        if batch:
+            dropped += _finish(conn, batch, sites, all_newest=not dropped, now=now)
         return Loaded(records=len(message.records), dropped=dropped, doubt=doubt)
 
 
@@ -173,12 +170,22 @@ def _note_dropped(
     """Return whether usage may have been lost. A batch that was only overtaken has lost none."""
     older = Dropped({key: count for key, count in lost.items() if key[1] == OLDER})
     sealed = Dropped({key: count for key, count in lost.items() if key[1] == SEALED})
-    doubt = bool(older) and not (batch and batch.is_only_late)
+    doubt = bool(older) and (not batch or batch.note_older())
     received.note_dropped(conn, site_id, older, now, doubt)
     received.note_dropped(conn, site_id, sealed, now, doubt=True)
-    if batch and batch.tells_all and not older:  # from here on the counts show any difference
-        received.clear_doubt(conn, site_id, batch.stream.month, OLDER)
     return doubt or bool(sealed)
+
+
+def _finish(conn: Connection, batch: Batch, sites: set[int], all_newest: bool, now: int) -> Dropped:
+    """Return what a statement withdrew, if this was the last of it."""
+    month, total = batch.stream.month, Dropped()
+    if cleared := batch.clear_doubts(all_newest, sites):
+        received.clear_doubt(conn, cleared, month, OLDER)
+    for site_id, count in batch.finish(sites).items():
+        withdrawn = +Dropped({(month, WITHDRAWN): count})
+        received.note_dropped(conn, site_id, withdrawn, now, doubt=False)
+        total += withdrawn
+    return total
 
 
 def _revision(conn: Connection, item: _Parcelled, now: int) -> int:

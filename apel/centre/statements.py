@@ -24,7 +24,7 @@ from apel.model.times import days_of, first_day
 from apel.transport.label import Label
 
 WITHDRAWN = "withdrawn"  # stored before, and not in a later statement
-_LIFTS_KEPT = 200
+_MOST_KEPT = 200
 _LAST_REVISION = 2**62
 
 
@@ -53,7 +53,7 @@ class Batch:
                 lift = max(lift, received.highest_revision(self._conn, cluster_ids) + 1 - statement)
             lift = lifts.setdefault(statement, lift)
         if lifts != self.stream.lifts:
-            self._change(lifts=dict(list(lifts.items())[-_LIFTS_KEPT:]))
+            self._change(lifts=dict(list(lifts.items())[-_MOST_KEPT:]))
         self.revision = self._label.order + lift
         if self.revision > _LAST_REVISION:
             raise BadMessage("the order in its label is impossibly high")
@@ -64,16 +64,29 @@ class Batch:
         """A whole statement has come since, so not even its new keys count."""
         return self.revision < self.stream.stated
 
-    @property
-    def is_only_late(self) -> bool:
-        statement = next(iter(self._label.statements), None)
-        return streams.was_overtaken(
-            self._conn, self.stream.id, self._label.batch, self.revision, statement
-        )
+    def note_older(self) -> bool:
+        """Some of it was dropped as older. Return whether that may be the sender's last word.
 
-    @property
-    def tells_all(self) -> bool:
-        return self._label.all_counts or self._label.is_statement
+        It is not if the sender's next batch is here. A sender that has been restored to before
+        what the centre has is shut out, and its last batch is never followed.
+        """
+        order, strays = self._label.order, self.stream.strays
+        if streams.is_followed(self._conn, self.stream.id, order):
+            return False
+        if order not in strays:
+            self._change(strays=[*strays, order][-_MOST_KEPT:])
+        return True
+
+    def clear_doubts(self, all_newest: bool, sites: set[int]) -> set[int]:
+        """Return the sites for which what was dropped has proved harmless, or is made up for."""
+        tells_all = all_newest and (self._label.all_counts or self._label.is_statement)
+        strays = self.stream.strays
+        left = [] if tells_all else [order for order in strays if order != self._label.follows]
+        if left != strays:
+            self._change(strays=left)
+        if strays and not left:
+            return sites | {host.cluster_id for host in streams.hosts(self._conn, [self.stream.id])}
+        return sites if tells_all else set()
 
     def note_hosts(self, cluster_id: int, records: Iterable[Any]) -> None:
         used = {

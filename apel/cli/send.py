@@ -34,7 +34,9 @@ _THROUGH_SSM = (
 
 def _sender(text: str) -> str:
     if not SENDER.fullmatch(text := text.strip().lower()):
-        raise ValueError("give the 12 characters of `sender` in the centre's `apel sync --format csv`")
+        raise ValueError(
+            "give the 12 characters of `sender` in the centre's `apel sync --format csv`"
+        )
     return text
 
 

@@ -139,10 +139,12 @@ def note_dropped(
         conn.execute(statement.on_conflict_do_update(dropped.primary_key, set_=added), row)
 
 
-def clear_doubt(conn: Connection, cluster_id: int, month: int, reason: str) -> None:
+def clear_doubt(conn: Connection, cluster_ids: Iterable[int], month: int, reason: str) -> None:
     row = dropped.c
-    wanted = row.cluster_id == cluster_id, row.month == month, row.reason == reason
-    conn.execute(update(dropped).where(*wanted).values(doubted_at=None))
+    wanted = bulk.among(conn, row.cluster_id, cluster_ids), row.month == month, row.reason == reason
+    conn.execute(
+        update(dropped).where(*wanted, row.doubted_at.is_not(None)).values(doubted_at=None)
+    )
 
 
 def drops(conn: Connection) -> list[Drop]:

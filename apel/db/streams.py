@@ -16,6 +16,7 @@ class Stream(NamedTuple):
     sender: str
     month: int
     lifts: dict[int, int]  # by statement: what is added to the order of it and what follows it
+    strays: list[int]  # the orders of batches that were dropped, and that no other follows
     stated: int  # the revision of the last statement that arrived whole
     awaited: int  # that of the last one that began to arrive
     parts_missing: int  # of that one
@@ -31,7 +32,8 @@ class Host(NamedTuple):
 
 
 def _stream(row: Any) -> Stream:
-    return Stream(**row._asdict() | {"lifts": dict(json.loads(row.lifts))})
+    lists = {"lifts": dict(json.loads(row.lifts)), "strays": json.loads(row.strays)}
+    return Stream(**row._asdict() | lists)
 
 
 def locked(conn: Connection, signer: str, sender: str, month: int) -> Stream:
@@ -39,13 +41,14 @@ def locked(conn: Connection, signer: str, sender: str, month: int) -> Stream:
     key = {"signer": signer, "sender": sender, "month": month}
     query = select(streams).filter_by(**key).with_for_update()
     while not (row := conn.execute(query).first()):
-        new = key | {"lifts": "[]", "stated": 0, "awaited": 0, "parts_missing": 0}
+        new = key | {"lifts": "[]", "strays": "[]", "stated": 0, "awaited": 0, "parts_missing": 0}
         conn.execute(bulk.upsert(conn, streams).on_conflict_do_nothing(), new)
     return _stream(row)
 
 
 def save(conn: Connection, stream: Stream) -> None:
     values = stream._asdict() | {"lifts": json.dumps(list(stream.lifts.items()))}
+    values["strays"] = json.dumps(stream.strays)
     conn.execute(update(streams).where(streams.c.id == values.pop("id")).values(values))
 
 
@@ -53,6 +56,10 @@ def unfinished(conn: Connection) -> list[Stream]:
     """Those whose last statement has arrived only in part."""
     query = select(streams).where(streams.c.awaited > streams.c.stated).order_by(streams.c.id)
     return list(map(_stream, conn.execute(query)))
+
+
+def months_with_strays(conn: Connection) -> set[int]:
+    return set(conn.scalars(select(streams.c.month).where(streams.c.strays != "[]").distinct()))
 
 
 def note_hosts(conn: Connection, hosts: Iterable[Host]) -> None:
@@ -79,12 +86,7 @@ def parts_of(conn: Connection, stream_id: int, revision: int) -> tuple[int, set[
     return sum(found.values()), set(found)
 
 
-def was_overtaken(
-    conn: Connection, stream_id: int, batch: int, revision: int, statement: int | None
-) -> bool:
-    """Whether a later batch of the same history is here. A restored sender repeats its numbers."""
-    own, row = messages.c.stream_id == stream_id, messages.c
-    later = exists().where(own, row.batch > batch, row.revision > revision)
-    later = later.where(row.label.contains(str(statement))) if statement else later
-    rival = exists().where(own, row.batch == batch, row.revision != revision)
-    return bool(conn.scalar(select(later & ~rival)))
+def is_followed(conn: Connection, stream_id: int, order: int) -> bool:
+    """Whether the batch after this one has arrived."""
+    found = exists().where(messages.c.stream_id == stream_id, messages.c.follows == order)
+    return bool(conn.scalar(select(found)))

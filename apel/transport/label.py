@@ -15,7 +15,8 @@ STATEMENTS_NAMED = 4
 
 _LABEL = re.compile(
     rf"\.v1\.(?P<sender>{SENDER.pattern})\.(?P<month>(?:19[7-9]\d|[2-8]\d{{3}})(?:0[1-9]|1[0-2]))"
-    r"\.b(?P<batch>\d{1,9})\.r(?P<order>\d{1,15})\.p(?P<part>\d{1,7})of(?P<parts>\d{1,7})"
+    r"\.f(?P<follows>\d{1,15})\.r(?P<order>\d{1,15})"
+    r"\.p(?P<part>\d{1,7})of(?P<parts>\d{1,7})"
     rf"(?:\.s(?P<statements>\d{{1,15}}(?:_\d{{1,15}}){{0,{STATEMENTS_NAMED - 1}}}))?"
     r"(?:\.d(?P<first_day>\d\d?))?"
     r"(?:\.c(?P<checksum>\d{1,24}(?:_\d{1,24}){3}))?"
@@ -29,7 +30,7 @@ class Label(NamedTuple):
 
     sender: str  # the database that sent it
     month: int
-    batch: int  # counts the month's batches from 1; a restored database repeats numbers
+    follows: int  # the order of the month's batch before this one, or 0
     order: int  # the time in ms, or later than the last batch's if the clock has gone back
     part: int = 1
     parts: int = 1
@@ -45,7 +46,8 @@ class Label(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f".v1.{self.sender}.{self.month}.b{self.batch}.r{self.order}.p{self.part}of{self.parts}"
+            f".v1.{self.sender}.{self.month}.f{self.follows}.r{self.order}"
+            + f".p{self.part}of{self.parts}"
             + (f".s{'_'.join(map(str, self.statements))}" if self.statements else "")
             + (f".d{self.first_day}" if self.first_day > 1 else "")
             + (f".c{'_'.join(map(str, self.checksum))}" if self.checksum else "")
@@ -61,7 +63,7 @@ def label_in(text: str | None) -> Label | None:
     return Label(
         sender=found["sender"],
         month=int(found["month"]),
-        batch=int(found["batch"]),
+        follows=int(found["follows"]),
         order=int(found["order"]),
         part=int(found["part"]),
         parts=int(found["parts"]),

@@ -81,7 +81,7 @@ def _next_batch(conn: Connection, month: int, whole_from: int | None) -> Label:
     return Label(
         sender=sender(conn),
         month=month,
-        batch=last.batch + 1 if last else 1,
+        follows=last.order if last else 0,
         order=order,
         statements=(order, *earlier)[:STATEMENTS_NAMED] if whole_from else earlier,
         first_day=whole_from or 1,

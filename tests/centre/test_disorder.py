@@ -9,7 +9,7 @@ from tests.centre.link import DAY, back_up, books, clock, deliver, restore, sent
 from tests.records import MARCH, pbs
 from tests.site import Site
 
-SEEDS = int(os.environ.get("APEL_TEST_SEEDS", "4"))
+SEEDS = sorted({17, *range(int(os.environ.get("APEL_TEST_SEEDS", "3")))})
 OFFSETS = 0, 0, 0, 3600, -3600, 400 * DAY, -100 * DAY
 RULES = (
     "match = true\nvo = aurora",
@@ -119,7 +119,7 @@ class World:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_the_centre_equals_the_site_after_one_command_and_until_then_says_so(tmp_path, seed):
     world = World(tmp_path, seed)
     steps = [

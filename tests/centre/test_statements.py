@@ -282,3 +282,15 @@ def test_labels_travel_through_ssm_s_folders(lite, own, tmp_path, scheme):
         pytest.skip("the temporary folder has no extended attributes; set TMPDIR")
     lite.run("receive", "--drain", "--allow-unsigned", "--from", address)
     assert books(lite) == books(own)
+
+
+@KINDS
+def test_messages_in_any_order_leave_no_warning(lite, tmp_path, kind):
+    own, rounds = sender(tmp_path / "own", "", send=f"messages = {kind}"), []
+    for number in range(4):
+        own.write("log", pbs(number), append=True)
+        rounds.append(sent(own))
+    deliver(lite, rounds[3] + rounds[0])
+    assert "dropped" in warnings(lite)
+    deliver(lite, rounds[1] + rounds[2])
+    assert (books(lite), warnings(lite)) == (books(own), {})

@@ -62,7 +62,7 @@ messages = Table(
     Column("received_at", BigInteger, nullable=False),
     Column("label", Text),
     Column("stream_id", BigInteger),
-    Column("batch", Integer),
+    Column("follows", BigInteger),  # from the label
     Index("messages_stream_id", "stream_id", "revision"),
     Index("messages_digest", "digest", unique=True),
 )
@@ -106,6 +106,7 @@ streams = Table(
     Column("sender", Text, nullable=False),
     Column("month", Integer, nullable=False),
     Column("lifts", Text, nullable=False),
+    Column("strays", Text, nullable=False),
     Column("stated", BigInteger, nullable=False),
     Column("awaited", BigInteger, nullable=False),
     Column("parts_missing", Integer, nullable=False),

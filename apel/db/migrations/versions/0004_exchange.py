@@ -15,7 +15,7 @@ def upgrade() -> None:
         ("outbox", Column("kept", LargeBinary)),
         ("messages", Column("label", Text)),
         ("messages", Column("stream_id", BigInteger)),
-        ("messages", Column("batch", Integer)),
+        ("messages", Column("follows", BigInteger)),
         ("received_summaries", Column("message_id", BigInteger)),
         ("received_syncs", Column("message_id", BigInteger)),
     ):
@@ -29,6 +29,7 @@ def upgrade() -> None:
         Column("sender", Text, nullable=False),
         Column("month", Integer, nullable=False),
         Column("lifts", Text, nullable=False),
+        Column("strays", Text, nullable=False),
         Column("stated", BigInteger, nullable=False),
         Column("awaited", BigInteger, nullable=False),
         Column("parts_missing", Integer, nullable=False),
