@@ -260,3 +260,15 @@ def test_a_forwarding_server_does_not_send_its_history_again(mariadb, old):
     old.take_over("--centre")
     old.run("apeldbunloader", "unloader", "-d", old.path("db"))
     assert [job.job for job in old.take(Job)] == ["2"]
+
+
+def test_a_summary_keeps_apel_s_spelling_of_a_dn_for_that_month(apel, old):
+    dn = "/CN=Renée"
+    apel.job("1.srv", grid=True, GlobalUserName=dn)
+    apel.publish()
+    old.site.write("acct", pbs(1) + pbs(2, MARCH + DAY) + pbs(3, APRIL))
+    lines = (blah(job, end - 600, dn, ce=CE) for job, end in ((2, MARCH + DAY), (3, APRIL)))
+    old.site.write("blahp.log", "".join(lines))
+    old.take_over()
+    sent = [(each.month, each.dn == dn, each.jobs) for each in old.publish(Summary)]
+    assert sent == [(202603, True, 2), (202604, False, 1)]
