@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from apel.model.errors import Unavailable
-from apel.transport.signers import Signers as Signers
 
 _HASHED = re.compile(r"[0-9a-f]{8}\.\d+")
 

@@ -272,3 +272,21 @@ def test_a_summary_keeps_apel_s_spelling_of_a_dn_for_that_month(apel, old):
     old.take_over()
     sent = [(each.month, each.dn == dn, each.jobs) for each in old.publish(Summary)]
     assert sent == [(202603, True, 2), (202604, False, 1)]
+
+
+@pytest.mark.parametrize("read_before", [False, True])
+def test_an_imported_job_joins_only_a_line_that_apel_would_have_joined(apel, old, read_before):
+    old.set(
+        "client", spec_updater={"manual_spec1": f"{CE},HEPSPEC,20", "manual_spec2": "x,HEPSPEC,10"}
+    )
+    for job in (1, 2, 3):
+        apel.job(f"{job}.srv")
+    apel.job("4.srv", grid=True)
+    apel.publish()
+    lines = blah(1, fqan="", ce=CE), blah(2, MARCH - 28 * DAY - 50, ce=CE), blah(3, ce=CE)
+    old.site.write("blahp.log", "".join(lines) + blah(4, ce="other"))
+    if read_before:
+        old.parse()
+    old.take_over()
+    sent = {(each.submit_host, each.score, each.jobs) for each in old.publish(Summary)}
+    assert sent == {("", 10, 2), (CE, 20, 1)}
