@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import tzinfo
@@ -32,30 +32,43 @@ from apel.reports import tables, usage
 from apel.settings.model import Settings
 from apel.settings.sources import Source, parse_timezone, parse_type
 
+_SOURCE_OPTIONS = (
+    click.option(
+        "--source",
+        "source_name",
+        metavar="NAME",
+        help="Only this [source:NAME], or PATHS as if they were its files.",
+    ),
+    click.option(
+        "--type",
+        type=Converted("type", parse_type),
+        help="gridengine, htcondor, pbs, slurm, lsf, blah or arc. Default: by content.",
+    ),
+    click.option("--cluster", type=NAME, help="The batch server's name. Default: the type."),
+    click.option(
+        "--timezone",
+        type=Converted("zone", parse_timezone),
+        help="The zone of Slurm's local times.",
+    ),
+    click.option(
+        "--time-unit",
+        type=click.Choice(["auto", *TICKS]),
+        help="Force the unit of Grid Engine's timestamps.",
+    ),
+)
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that say how logs are read. `chosen_sources` takes their values."""
+    for option in reversed(_SOURCE_OPTIONS):
+        command = option(command)
+    return command
+
 
 @click.command("parse")
 @click.argument("paths", nargs=-1, type=click.Path(allow_dash=True, readable=False))
-@click.option(
-    "--source",
-    "source_name",
-    metavar="NAME",
-    help="Only this [source:NAME], or PATHS as if they were its files.",
-)
-@click.option(
-    "--type",
-    type=Converted("type", parse_type),
-    help="gridengine, htcondor, pbs, slurm, lsf or blah. Default: by content.",
-)
+@source_options
 @click.option("--site", type=NAME, help="The site of a new cluster.")
-@click.option("--cluster", type=NAME, help="The batch server's name. Default: the type.")
-@click.option(
-    "--timezone", type=Converted("zone", parse_timezone), help="The zone of Slurm's local times."
-)
-@click.option(
-    "--time-unit",
-    type=click.Choice(["auto", *TICKS]),
-    help="Force the unit of Grid Engine's timestamps.",
-)
 @click.option(
     "--qhost", type=click.Path(exists=True, dir_okay=False), help="Saved output of `qhost -F -xml`."
 )
@@ -75,10 +88,7 @@ from apel.settings.sources import Source, parse_timezone, parse_type
 def command(
     settings: Settings,
     paths: Sequence[str],
-    source_name: str | None,
     site: str | None,
-    timezone: tzinfo | None,
-    time_unit: str | None,
     finished: bool,
     again: bool,
     dry_run: bool,
@@ -90,13 +100,7 @@ def command(
     PATHS are files, folders or globs, plain or compressed; - is standard input. Only what is new
     is read, and a job that is met again is stored once.
     """
-    options: dict[str, Any] = _given(timezone=timezone, time_unit=time_unit)
-    sources = [
-        replace(
-            source, options=replace(source.options, **options), **_given(site=site, **overrides)
-        )
-        for source in sources_for(settings, paths, source_name)
-    ]
+    sources = chosen_sources(settings, paths, site=site, **overrides)
     request = Request(
         site=settings.site, site_is_given=bool(site), replace=again, finished=finished
     )
@@ -128,6 +132,22 @@ def command(
             click.echo()
             tables.write(shown["rejects"], ("file", "line", "reason"), format, sys.stdout)
     leave(reading.diagnose(outcome, kept=not dry_run))
+
+
+def chosen_sources(
+    settings: Settings,
+    paths: Sequence[str],
+    source_name: str | None,
+    timezone: tzinfo | None,
+    time_unit: str | None,
+    **overrides: Any,
+) -> list[Source]:
+    """The sources that a command line names, with its options in place of their settings."""
+    options = _given(timezone=timezone, time_unit=time_unit)
+    return [
+        replace(source, options=replace(source.options, **options), **_given(**overrides))
+        for source in sources_for(settings, paths, source_name)
+    ]
 
 
 def _given(**values: Any) -> dict[str, Any]:

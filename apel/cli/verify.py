@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Any
 
 import click
 
 from apel.cli import parse, reading
 from apel.cli.exits import NEEDS_ATTENTION, leave, say, status_of
-from apel.cli.options import NAME, existing_database, format_option, scratch_database, with_settings
+from apel.cli.options import existing_database, format_option, scratch_database, with_settings
 from apel.db.submissions import TYPES
 from apel.ingest import verify
 from apel.ingest.reading import Request
@@ -19,29 +19,18 @@ from apel.settings.model import Settings
 
 @click.command("verify")
 @click.argument("paths", nargs=-1, type=click.Path(readable=False))
-@click.option("--source", "source_name", metavar="NAME", help="Only this [source:NAME].")
-@click.option("--cluster", type=NAME, help="The cluster that PATHS were read into.")
+@parse.source_options
 @click.option("--jobs", is_flag=True, help="List the jobs that do not agree, and not the months.")
 @format_option()
 @with_settings()
-def command(
-    settings: Settings,
-    paths: Sequence[str],
-    source_name: str | None,
-    cluster: str | None,
-    jobs: bool,
-    format: str,
-) -> None:
+def command(settings: Settings, paths: Sequence[str], jobs: bool, format: str, **how: Any) -> None:
     """Read the logs again, and compare them with the books.
 
     Each job is compared, each month is shown, and nothing is changed. The exit status is 3 if a
     month differs; `apel parse --replace` then makes the books agree with the logs.
     """
-    sources = [
-        replace(source, qhost="off", cluster=cluster or source.cluster)
-        for source in parse.sources_for(settings, paths, source_name)
-        if source.type not in TYPES
-    ]
+    chosen = parse.chosen_sources(settings, paths, qhost="off", **how)
+    sources = [source for source in chosen if source.type not in TYPES]
     with existing_database(settings, looking=True) as engine, scratch_database() as scratch:
         outcome = reading.with_progress(scratch, sources, Request(site=settings.site))
         with engine.connect() as books, scratch.connect() as fresh:

@@ -97,6 +97,11 @@ def insert(conn: Connection, columns: bulk.Columns) -> None:
     bulk.insert(conn, submissions, columns)
 
 
+def withdraw(conn: Connection, lines: Iterable[Line]) -> None:
+    keys = [(line.job, line.time, line.cluster_id) for line in lines]
+    bulk.delete_rows(conn, submissions, ("job", "time", "cluster_id"), keys)
+
+
 def expire(conn: Connection, today: int) -> None:
     """A line goes once the clock and the jobs that are stored both say that it is old.
 

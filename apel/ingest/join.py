@@ -7,7 +7,7 @@ from operator import sub
 from sqlalchemy import Connection
 
 from apel.db import clusters, events, submissions
-from apel.db.audit import BLAH, Tally
+from apel.db.audit import BLAH, WITHDRAWN, Tally
 from apel.db.clusters import Cluster
 from apel.db.interned import Interned, identities_by_id
 from apel.db.submissions import EARLY_S, LATE_S, Line
@@ -46,19 +46,26 @@ def join_events(conn: Connection, interned: Interned, cluster_id: int, new: Colu
 
 
 def store_lines(
-    conn: Connection, interned: Interned, cluster_id: int, new: Columns, now: int
+    conn: Connection, interned: Interned, cluster_id: int, new: Columns, now: int, overrule: bool
 ) -> Counter[Tally]:
     """Keep the lines, and join them with jobs that are stored. The caller locks all clusters."""
     logged, spelt = new["job"], submissions.spellings(new["job"])
     otherwise = [None if one == other else one for one, other in zip(logged, spelt, strict=True)]
     new = new | {"job": spelt, "logged_job": otherwise}
     kept = submissions.of_jobs(conn, set(spelt))
-    known = {(line.job, line.time) for line in kept if line.cluster_id == cluster_id}
-    repeats = set()
+    known = {(line.job, line.time): line for line in kept if line.cluster_id == cluster_id}
+    met, repeats, replaced = set(), set(), set()
     for index, key in enumerate(zip(spelt, new["time"], strict=True)):
-        if key in known:
+        if key in met:
             repeats.add(index)
-        known.add(key)
+        elif old := known.get(key):
+            if overrule and old.identity_id != new["identity_id"][index]:
+                replaced.add(old)
+            else:
+                repeats.add(index)
+        met.add(key)
+    submissions.withdraw(conn, replaced)
+    kept = [line for line in kept if line not in replaced]
     new = without(new, repeats)
     count = len(new["job"])
     new |= {"cluster_id": [cluster_id] * count, "read_day": [now // DAY_S] * count}
@@ -66,7 +73,8 @@ def store_lines(
     if count and may_have_jobs(conn, new["time"]):
         added = map(Line._make, zip(*(new[name] for name in Line._fields), strict=True))
         _join_stored(conn, interned, set(new["job"]), [*kept, *added])
-    return Counter({Tally("stored", BLAH): count, Tally("duplicate", BLAH): len(repeats)})
+    counts = {"stored": count, "duplicate": len(repeats), WITHDRAWN: len(replaced)}
+    return Counter({Tally(outcome, BLAH): number for outcome, number in counts.items()})
 
 
 def may_have_jobs(conn: Connection, times: Sequence[int]) -> bool:

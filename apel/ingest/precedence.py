@@ -55,6 +55,8 @@ class Precedence:
     Subclasses have other rules.
     """
 
+    overrules_lines = False  # whether a BLAH line takes the place of one with its job and time
+
     def __init__(self, conn: Connection, interned: Interned, cluster: Cluster) -> None:
         self.conn, self.interned, self.cluster = conn, interned, cluster
         self.blender = Blender(conn, interned, cluster.id)

@@ -111,6 +111,10 @@ class Reading:
     def _steps(
         self, left: dict[File, None], waited: set[File]
     ) -> Iterator[tuple[Step, Task | None]]:
+        """One round. A file that may be a copy of a log on its way is left for the next.
+
+        Many files can share a first record, so that alone makes a file wait only once.
+        """
         under_way: set[object] = set()
         with self._engine.connect() as conn:
             begun = logs.only_begun(conn, self._committer.source_id)
@@ -119,16 +123,16 @@ class Reading:
                 with open(file.path, "rb") as raw, closing(Content(raw, checked=True)) as content:
                     finished = file.finished or self.request.finished
                     log = Log(content, self._source.type, self._source.options, finished)
-                    found = self._resume(file, log, begun)
-                    # What may be a copy of a log that is on its way waits for the next round.
-                    # Many files can share a first record, so that alone makes one wait only once.
-                    marks = {hash(log.head), found.log_id} - {None} if log.first_record else set()
-                    alike = log.first_record and log.fingerprint in under_way and file not in waited
-                    if alike or not under_way.isdisjoint(marks):
+                    if log.first_record and log.fingerprint in under_way and file not in waited:
                         waited.add(file)
                         continue
-                    under_way |= marks | {log.first_record and log.fingerprint}
-                    yield from self._steps_of(file, log, found, begun)
+                    found = self._resume(file, log, begun)
+                    marks = {hash(log.head), found.log_id} - {None}
+                    if not under_way.isdisjoint(marks):
+                        return
+                    for step, task in self._steps_of(file, log, found, begun):
+                        under_way |= {*marks, log.fingerprint} if task else set()
+                        yield step, task
             except (OSError, ConfigError, TooManyRejects) as error:
                 self._fail(file, error, left)
 

@@ -45,6 +45,8 @@ def _grew(event: Stored, stored: Stored) -> bool:
 class LatestReading(Precedence):
     """What the lines gave before is withdrawn, unless they give it again."""
 
+    overrules_lines = True
+
     def __init__(
         self, conn: Connection, interned: Interned, cluster: Cluster, how: Rereading
     ) -> None:

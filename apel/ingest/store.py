@@ -89,7 +89,9 @@ def _write_submissions(
         outcome.counts[Tally("skipped", "a BLAH line of a month with no identities")] += len(old)
         new = columns.without(new, old)
     new = _with_ids(rule, batch, new, log_ids)
-    outcome.counts.update(join.store_lines(rule.conn, rule.interned, rule.cluster.id, new, now))
+    outcome.counts.update(
+        join.store_lines(rule.conn, rule.interned, rule.cluster.id, new, now, rule.overrules_lines)
+    )
 
 
 def _write_events(

@@ -11,7 +11,7 @@ from apel.db import audit, clusters, events, logs
 from apel.db.clusters import Cluster
 from apel.db.events import Stored
 from apel.db.interned import identities_by_id, nodes_by_id
-from apel.ingest.precedence import run_of
+from apel.ingest.precedence import certainty, run_of
 from apel.ingest.remade import MOST_SHIFT_S, same_run
 from apel.model.times import DAY_S, days_of, month_of, month_text, time_text
 from apel.sources.log import Checkpoint
@@ -114,7 +114,7 @@ class _Comparison:
         books = {self._run_of(event): (event, values) for event, values in pairs}
         for event, values in zip(logged, self._fresh.values(logged), strict=True):
             if same := books.pop(self._run_of(event._replace(cluster_id=self._books.id)), None):
-                if fields := _differing(values, *same):
+                if fields := _differing(event, values, *same):
                     self._note(self._fresh, event, "different", fields)
             elif self._is_unread(event):
                 counts["unread"] += 1
@@ -169,8 +169,15 @@ class _Comparison:
         return row | {"cluster": self._cluster.name, "month": month_text(month), "state": state}
 
 
-def _differing(logged: dict[str, Any], event: Stored, stored: dict[str, Any]) -> str:
-    """An event of several readings may know more than the logs that are left."""
-    if event.merged:
-        logged = {name: value for name, value in logged.items() if value not in (None, "")}
-    return ", ".join(name for name, value in logged.items() if value != stored[name])
+def _differing(
+    logged: Stored, values: dict[str, Any], stored: Stored, stored_values: dict[str, Any]
+) -> str:
+    """The books may know more than the logs that are left, from a fuller one."""
+    fuller = certainty(stored) > certainty(logged)
+    unsure = ("elapsed", "wall_ms", "cpu_ms") if fuller else ()
+    unknown = (None, "", 1) if fuller or stored.merged else ()  # 1 is also a missing count of cores
+    return ", ".join(
+        name
+        for name, value in values.items()
+        if value != stored_values[name] and name not in unsure and value not in unknown
+    )

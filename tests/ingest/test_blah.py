@@ -78,6 +78,13 @@ def test_ids_join_whatever_their_case_and_htcondor_s_without_its_date(site, orde
     assert [line["job"] for line in site.json("sources", "--unmatched")] == ["4.Srv"]
 
 
+def test_replace_takes_a_mended_line(site):
+    site.run("parse", site.write("log", pbs(1)), site.write("lines", blah(1)))
+    assert site.json("parse", site.write("mended", blah(1, fqan="/corona")))["duplicate"] == 1
+    assert site.json("parse", site.logs / "mended", "--replace")["withdrawn"] == 1
+    assert site.by("vo") == {"corona": 1}
+
+
 def test_old_lines_do_not_bring_back_removed_names(lite):
     lite.publish()
     lite.write("lines", blah(1))

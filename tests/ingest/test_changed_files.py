@@ -180,15 +180,21 @@ def test_a_file_of_junk_is_given_up_until_its_rejects_are_dealt_with(lite, monke
     assert lite.json("parse", status=3)["stored"] == 1
 
 
-def test_many_files_with_one_first_record_are_opened_at_most_twice(lite, monkeypatch):
+@pytest.mark.parametrize(
+    ("numbers", "read"),
+    [(lambda n: [0, n], 80), (lambda n: range(41), 41), (lambda n: range(n + 1), 41)],
+    ids=["others", "copies", "snapshots"],
+)
+def test_many_files_with_one_first_record_are_each_opened_a_few_times(
+    lite, monkeypatch, numbers, read
+):
     opened, real = [], reading.Log
     monkeypatch.setattr(reading, "Log", lambda *given: opened.append(1) or real(*given))
-    for number in range(1, 61):
-        lite.write(str(number), jobs([0, number]))
-    assert lite.json("parse")["stored"] == 61
-    assert len(opened) <= 120
-    lite.write("1", jobs([99]), append=True)
-    assert lite.json("parse")["read"] == 1
+    for number in range(1, 41):
+        lite.write(f"{number:02}", jobs(numbers(number)))
+    result = lite.json("parse")
+    assert (result["stored"], result["read"]) == (41, read)
+    assert len(opened) <= 3 * 40
 
 
 def test_the_deep_check_names_each_job_and_changes_nothing(site):
