@@ -15,10 +15,10 @@ from apel.model.text import encode, storable
 MAX_DEPTH = 50
 
 # No name starts with a digit, so such a line is the rest of a number that a line break has cut.
-_VALUE = r" *+= *+((?:.*\S)?(?:\n[\d.].*)?)"
+_VALUE = r" *+= *+(.*+\n[\d.].*|.*\S)"
 _NEVER_CHANGED = ("globaljobid", "clusterid", "procid", "qdate")
 # In a sorted ad these come early, so they stand twice even if little is left of the ad before.
-_EARLY = frozenset({"args", "arguments", "clusterid"})
+_EARLY = frozenset({"bytesrecvd", "clusterid"})
 _WITHOUT_REPEATS = re.compile(r'"\$CondorVersion: (?:9|\d\d)\.')
 
 
@@ -89,7 +89,9 @@ class Lines(Form):
         if len(texts) < len(lines):
             self._check_repeats(record)
         if "\\" in record and "\\" in "".join(texts.values()):
-            return {name: self._BACKSLASH.sub(r"\\\\", text) for name, text in texts.items()}
+            for name, text in texts.items():
+                if "\\" in text:
+                    texts[name] = self._BACKSLASH.sub(r"\\\\", text)
         return texts
 
     def _check_repeats(self, record: str) -> None:

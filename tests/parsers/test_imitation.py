@@ -79,7 +79,7 @@ def test_a_line_that_is_cut_or_glued_is_stored_rightly_or_warned_of(kind, line, 
 
 def test_an_ad_that_is_cut_lends_nothing_to_the_next():
     cut, whole = ((CONDOR / f"per-job/history.{job}").read_text() for job in ("9.0", "20.0"))
-    for length in range(cut.index("BlockReads"), len(cut), 97):
+    for length in range(cut.index("BytesSent"), len(cut), 97):
         reading = read(f"{cut[:length]}{whole}*** end")
         assert (reading.kept, len(reading.rejected)) == ([], 1)
 

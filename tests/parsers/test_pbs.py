@@ -81,7 +81,7 @@ def test_durations(text, ms):
 @pytest.mark.parametrize(
     ("items", "kib"),
     [
-        ("2048", 2),
+        ("2048 run_count=1", 2),
         ("3GB", 3 << 20),
         ("1.5mb", 1536),
         ("12.5M", 12_800),
@@ -107,6 +107,7 @@ def test_sizes(items, kib):
         ("exec_host=a/0 Resource_List.gpus=2", (1, 1, 2)),
         ("Resource_List.nodes=2:ppn=4:gpu=4", (8, 0, 8)),
         ("exec_vnode=(a:ncpus=2:gpu=1)+(b:ncpus=2:gpu=1)", (4, 0, 2)),
+        ("exec_host=a/0+b/0 Resource_List.nodect=2:ppn=1:gpu=2", (2, 2, 4)),
         ("exec_host=a/0-7 Resource_List.mppwidth=1", (8, 1, None)),
         ("", (1, 0, None)),
     ],
@@ -150,6 +151,7 @@ def test_the_prefix_is_not_used(time):
         (record("resources_used.walltime=00:10"), "neither HH:MM:SS nor seconds"),
         (record("resources_used.cput=-1:00:00"), "neither HH:MM:SS nor seconds"),
         (record("resources_used.cput=-5"), "negative"),
+        (record("resources_used.mem=20"), "cut short"),
         (record("resources_used.mem=lots"), "not a size"),
         (record(used="Resources_Used.cput=10"), "lower case"),
         (record('a="1" ' * 1001), "1,000 quoted values"),

@@ -23,14 +23,14 @@ _WORD = "[^ ]*+"
 _PLAIN = re.compile(
     rf'user=({_WORD}) group=({_WORD})(?: account="?((?<=")[^ "]*+(?=")|(?<==)[^ "]*+(?= ))"?)?'
     rf"(?: project=({_WORD}))? jobname=({_WORD}) queue=({_WORD})"
-    rf" ctime=({_WORD}) qtime={_WORD} etime=({_WORD}) start=({_WORD})(?: start_count={_WORD})?"
+    rf" ctime=({_WORD}) qtime={_WORD} etime=({_WORD})(?: start_count={_WORD})? start=({_WORD})"
     rf"(?: owner={_WORD})? exec_host=({_WORD})(?: exec_vnode=({_WORD}))?(?: exec_gpus=({_WORD}))?"
-    rf"((?: Resource_List\.[^ =]*+={_WORD})*) session={_WORD}"
+    rf"((?: Resource_List\.[^ =]*+={_WORD})*) session={_WORD}(?: alt_id={_WORD})?"
     rf"(?: total_execution_slots=({_WORD}) unique_node_count=({_WORD}))?"
     rf" end=({_WORD}) Exit_status=({_WORD})"
     rf"(?: resources_used\.(?:cput=({_WORD})|mem=({_WORD})|vmem=({_WORD})|walltime=({_WORD})"
     rf"|energy=({_WORD})|energy_used=({_WORD})|[a-z_]++={_WORD}))*"
-    rf"(?: eligible_time={_WORD})?(?: run_count=(\d++)|(?<=:\d\d))"
+    rf"(?: eligible_time={_WORD})?(?: run_count=(\d++)|(?<=:\d\d)|(?<=kb)|(?<=_used=0))"
 )
 _ACCOUNT, _WALL, _RUN_COUNT = (
     KEYS.index(key) + 1 for key in ("account", f"{USED}walltime", "run_count")
@@ -136,8 +136,8 @@ def _is_cut(key: str, value: str, values: dict[str, str]) -> bool:
         return True
     if not key.startswith(USED):
         return False
-    # The servers write usage in the order of the alphabet, with the wall time last.
-    if f"{USED}walltime" not in values:
+    # Torque always writes the wall time, OpenPBS ends with run_count, and both give sizes a unit.
+    if f"{USED}walltime" not in values or (key.endswith("mem") and value.isdecimal()):
         return True
     if key != f"{USED}walltime" or not value.isdecimal():
         return False

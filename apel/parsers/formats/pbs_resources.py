@@ -107,7 +107,7 @@ def _request(requests: str, word_bytes: int) -> _Request:
 
     # ALPS starts `mppwidth` processes of `mppdepth` threads, `mppnppn` on each node.
     width, per_node = number("mppwidth") or 0, number("mppnppn")
-    in_chunks = _requested(nodes, _GPUS)
+    chunks = (_requested(text, _GPUS) for text in (nodes, asked.get("nodect", ""), select))
     return _Request(
         cores=_requested(nodes, "ppn")
         or number("procs", "ncpus")
@@ -117,7 +117,7 @@ def _request(requests: str, word_bytes: int) -> _Request:
         cray_cores=width * (number("mppdepth") or 1),
         cray_nodes=-(-width // per_node) if per_node else number("mppnodect") or 0,
         total_gpus=number("ngpus", "gpus", "gpu", "ngpu"),
-        gpus_in_chunks=_requested(select, _GPUS) if in_chunks is None else in_chunks,
+        gpus_in_chunks=next((gpus for gpus in chunks if gpus is not None), None),
         gpu_model=asked.get("gpu_model") or asked.get("gpu_type", ""),
         qos=asked.get("qos", ""),
         wall_s=read("walltime", lambda text: duration_ms(text) // 1000),
