@@ -294,3 +294,12 @@ def test_messages_in_any_order_leave_no_warning(lite, tmp_path, kind):
     assert "dropped" in warnings(lite)
     deliver(lite, rounds[1] + rounds[2])
     assert (books(lite), warnings(lite)) == (books(own), {})
+
+
+def test_sent_messages_go_with_the_identities_that_they_name(own):
+    own.write("log", pbs(3, APRIL), append=True)
+    sent(own)
+    own.run("prune", "--identities-older-than", 1, "--yes")
+    assert [row["text_kept"] for row in own.json("outbox") if row["month"] == "2026-03"] == [
+        False
+    ] * 2
