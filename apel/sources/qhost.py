@@ -36,9 +36,10 @@ def _run(log: Path, timeout: float) -> bytes:
     if log.parent.name == "common" and "SGE_ROOT" not in environment:
         cell = log.parent.parent
         environment |= {"SGE_ROOT": str(cell.parent), "SGE_CELL": cell.name}
-    program = shutil.which("qhost")
-    if not program and (root := environment.get("SGE_ROOT")):
-        program = _installed(Path(root), environment, timeout)
+    root, program = environment.get("SGE_ROOT"), shutil.which("qhost")
+    # Where nothing has set Grid Engine up, a qhost on PATH may belong to another installation.
+    if root and not (program and "SGE_ROOT" in os.environ):
+        program = _installed(Path(root), environment, timeout) or program
     if not program:
         raise NoQhost("qhost is not on PATH")
     return _output([program, "-F", "-xml"], environment, timeout)
