@@ -65,24 +65,24 @@ def test_two_schedds_of_which_one_is_frozen(pool, tmp_path):
 
 def test_waits_and_outcomes(pool, tmp_path):
     books = Books(pool, tmp_path, SOURCE)
+    pool.configure("PERIODIC_EXPR_INTERVAL", 1)
     expected = {
         pool.submit(BATCH, "true"): "completed",
         pool.submit(BATCH, "exit 7"): "failed",
-        pool.submit(BATCH, "sleep 600", "allowed_execute_duration = 1"): "timeout",
+        pool.submit(BATCH, "sleep 600", "allowed_job_duration = 1"): "timeout",
         pool.submit(BATCH, "sleep 600"): "cancelled",
     }
-    wait_for(lambda: sorted(pool.states(BATCH)) == ["2", "5"], "one job to be held", 180)
+    wait_for(lambda: sorted(pool.states(BATCH)) == ["2", "5"], "one job to be held")
     pool.shell(f"condor_rm {' '.join(expected)} || true")
     pool.drain(BATCH)
     books("parse")
 
-    asked = "GlobalJobId ClusterId JobStartDate-QDate ExitCode"
-    ads = [line.split() for line in pool.shell(f"condor_history -af {asked}").splitlines()]
-    assert books.jobs("job", "outcome", "exit_code") == sorted(
-        (job, expected[cluster], int(code) if code.isdecimal() else None)
-        for job, cluster, _, code in ads
-    )
-    assert books.totals()["wait_s"] == sum(int(wait) for _, _, wait, _ in ads)
+    ads = pool.shell("condor_history -af ClusterId JobStartDate-QDate").splitlines()
+    rows = books("report", "--by", "outcome")
+    assert {row["outcome"]: (row["jobs"], row["wait_s"]) for row in rows} == {
+        expected[cluster]: (1, int(wait_s)) for cluster, wait_s in map(str.split, ads)
+    }
+    assert len(rows) == len(expected)
 
 
 def test_choosing_schedds_and_attributes(pool, tmp_path):
