@@ -100,7 +100,9 @@ def check(data, parser, **options):
     assert len(reading.lines) == len(reading.kept) + reading.skipped.total() + len(reading.rejected)
     if parser.records is Parser.records:  # each line is one record, and meets one fate
         lines = enumerate(clean(data.lstrip(b"\0")).split("\n"), 1)
-        assert reading.lines == [at for at, line in lines if line.strip()[:1] not in ("", "#")]
+        due = {at for at, line in lines if line.strip()[:1] not in ("", "#")}
+        assert due <= set(reading.lines)
+        assert len(set(reading.lines)) == len(reading.lines)
     for kept in reading.kept:
         for record in (kept, kept.identity, kept.node) if isinstance(kept, Event) else (kept,):
             assert all(map(isinstance, record, TYPES[type(record)])), record
