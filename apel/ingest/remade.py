@@ -20,6 +20,7 @@ from apel.model.text import counted
 
 MOST_SHIFT_S = 26 * 3600  # between any two time zones
 _ZONE_STEP_S = 900
+_EVER = 2**62
 
 
 def same_run(one: Stored, other: Stored) -> bool:
@@ -39,6 +40,14 @@ class Remade(NamedTuple):
     filled: frozenset[int]  # those of them that had NULs where it has records
     namesakes: frozenset[int]  # other logs of this name: rotated away, or else made again
     taken: Mapping[int, int]  # by log: the events that this one has taken over
+
+
+class _Survey(NamedTuple):
+    """The events that are left of an old log."""
+
+    twins: int  # those that the file has at other times
+    others: int
+    covered: range  # the ends that the file covers, by its own times or by the old ones
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,9 +77,12 @@ class Reconciler:
 
     def _after_rewriting(self, file: Remade, own: Extent, old: Extent) -> None:
         """Jobs that ended before any in the file have left a rolling export, and stay."""
-        follow = self.replace or old.log_id in file.filled
-        stale = range(own.ends.start if old.log_id not in file.filled else 0, 2**62)
-        left = self._withdraw(file, old, stale if follow else range(0))
+        ends = range(0)
+        if old.log_id in file.filled:
+            ends = range(_EVER)
+        elif self.replace:
+            ends = range(self._survey(file, own, old).covered.start, _EVER)
+        left = self._withdraw(file, old, ends)
         if missing := sum(count for ended, count in left.items() if ended >= own.ends.start):
             self.outcome.warn(
                 f"{file.name} has been rewritten without {counted(missing, 'job')} that it had; "
@@ -80,15 +92,12 @@ class Reconciler:
 
     def _if_made_again(self, file: Remade, own: Extent, old: Extent) -> None:
         """The file is a log made again if it has most of that log's jobs, and not just its name."""
-        twins = others = 0
-        for day in self._pairs(file, old):
-            twins += sum(twin is not None for _, twin in day)
-            others += sum(twin is None for _, twin in day)
+        twins, others, covered = self._survey(file, own, old)
         shared, namesake = twins + file.taken.get(old.log_id, 0), old.log_id in file.namesakes
         if shared <= max(others, 0 if namesake else 1):
             return
         if self.replace:
-            left = self._withdraw(file, old, own.ends if namesake else range(0))
+            left = self._withdraw(file, old, covered if namesake else range(0))
             if namesake:
                 self._finish(file, old, left.total())
         elif twins:
@@ -96,6 +105,14 @@ class Reconciler:
                 f"{file.name} has {counted(twins, 'job')} that an earlier file of that name had "
                 "at other times; they count twice until you run `apel parse --replace` on it"
             )
+
+    def _survey(self, file: Remade, own: Extent, old: Extent) -> _Survey:
+        twins, others, covered = 0, 0, own.ends
+        for day in self._pairs(file, old):
+            ends = [event.ended for event, twin in day if twin]
+            twins, others = twins + len(ends), others + len(day) - len(ends)
+            covered = range(min([covered.start, *ends]), max([covered.stop - 1, *ends]) + 1)
+        return _Survey(twins, others, covered)
 
     def _finish(self, file: Remade, old: Extent, left: int) -> None:
         if left and self.replace:

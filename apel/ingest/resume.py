@@ -59,9 +59,11 @@ def resume(
     if not own:
         for known in alike:
             _refuse_if_same(conn, log, known, names[known.cluster_id], cluster)
-    rotated = [known for known in elsewhere if has_holes(known) and log.reaches(_checkpoint(known))]
+    # A hole may have filled in after the log was rotated, or have been in its first record.
+    moved = (elsewhere if alike else []) + [known for known in named if known not in versions]
+    holed = [known for known in moved if has_holes(known) and log.reaches(_checkpoint(known))]
     return found._replace(
-        earlier=versions + rotated, lines=_checkpoint(versions[0]).line if versions else 0
+        earlier=versions + holed, lines=_checkpoint(versions[0]).line if versions else 0
     )
 
 

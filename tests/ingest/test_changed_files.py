@@ -113,6 +113,13 @@ def test_replace_withdraws_jobs_whose_times_were_wrong(site, name, cron_first):
     assert min(map(time_of, site.json("jobs"))) == MARCH
 
 
+def test_replace_withdraws_a_job_that_was_dropped_as_the_times_were_put_right(lite):
+    lite.write("log", jobs(range(10), shift=7200))
+    lite.run("parse")
+    lite.write("log", jobs([0, 1, 2, 3, 4, 5, 6, 7, 9]))
+    assert lite.json("parse", "--replace")["withdrawn"] == 10
+
+
 def test_replace_takes_every_field_from_another_file(lite):
     lite.write("log", jobs(range(5), group="wrong"))
     lite.run("parse")
