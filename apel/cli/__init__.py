@@ -14,7 +14,7 @@ GROUPS = {
     "Set up": ("init", "check", "import"),
     "Read and publish": ("run", "parse", "send"),
     "See usage": ("report", "jobs", "hosts", "pool"),
-    "Watch": ("status", "sources", "outbox"),
+    "Watch": ("status", "sources", "verify", "outbox"),
     "Correct": ("policy", "rejects", "conflicts", "rename-cluster"),
     "Run a centre": ("receive", "sync"),
     "Keep the database": ("upgrade", "prune"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, Engine, delete, insert, or_, select, union, update
+from sqlalchemy import Connection, Engine, delete, func, insert, or_, select, union, update
 
 from apel.db import bulk, locks, outbox, schema
 from apel.db.relabel import relabel
@@ -11,6 +11,17 @@ from apel.db.totals import DAILY, MONTHLY, merged
 from apel.model.times import DAY_S, days_of, first_day
 
 PERSONAL = ("user", "group", "dn", "account")  # the fields of an owner that can name a person
+
+
+def latest_sign_of_life(conn: Connection) -> int | None:
+    """When the newest job ended, or this database was first used: times that no later clock set."""
+    times = (
+        func.max(schema.monthly_totals.c.last_end),
+        func.min(schema.sources.c.first_run),
+        func.min(schema.messages.c.received_at),
+    )
+    ended, *begun = (conn.scalar(select(each)) for each in times)
+    return max(filter(None, [ended, min(filter(None, begun), default=None)]), default=None)
 
 
 def drop_events(conn: Connection, cluster_ids: list[int], month: int) -> None:

@@ -1,6 +1,7 @@
 """Seal old months, drop their events and keep their totals; past an age, remove identities."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,11 +10,13 @@ from sqlalchemy import Connection, Engine
 from apel.db import clusters, interned, locks, outbox, policies, queries, retention, state, totals
 from apel.db.connect import transact
 from apel.db.queries import Selection
-from apel.model.times import first_day, month_of, month_text
+from apel.model.times import days_of, first_day, month_of, month_text
 from apel.totals.summariser import rebuild_months, summarise
 
 
 class Plan(NamedTuple):
+    """What a prune would do."""
+
     sealed: dict[int, int]  # jobs, by month
     forgotten: list[int]
     warnings: list[str]
@@ -54,17 +57,32 @@ def _stranded(conn: Connection, sealed: set[int], forgotten: set[int]) -> set[in
     return single | ((unsent | waiting) & forgotten)
 
 
-def prune(engine: Engine, before: int, identities_before: int) -> None:
-    """Each step can be repeated, so a prune that was cut off is finished by running it again."""
+def prune(
+    engine: Engine,
+    before: int,
+    identities_before: int,
+    archive: Callable[[int], None] | None = None,
+) -> None:
+    """Each step can be repeated, so a prune that was cut off is finished by running it again.
+
+    `archive` is given each month once it is sealed, and before its events go.
+    """
     months = transact(engine, partial(_seal, before=before))
     with engine.connect() as conn:
         cluster_ids = list(clusters.by_id(conn))
     for month in months:
+        if archive and _has_events(engine, month):
+            archive(month)
         transact(engine, partial(retention.drop_events, cluster_ids=cluster_ids, month=month))
     transact(engine, partial(retention.drop_traces, before=before))
     if identities_before:
         transact(engine, partial(_forget, before=identities_before))
         retention.overwrite_free_space(engine)
+
+
+def _has_events(engine: Engine, month: int) -> bool:
+    with engine.connect() as conn:
+        return bool(list(queries.single_events(conn, Selection(days_of(month)), limit=1)))
 
 
 def _seal(conn: Connection, before: int) -> list[int]:

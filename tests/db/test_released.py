@@ -31,6 +31,18 @@ def test_it_keeps_its_jobs_its_place_in_the_logs_and_what_it_published(lite, dum
     assert len(lite.json("rejects")) == 1
     assert lite.json("policy", "plan")["changes"] == []
     assert lite.json("parse")["read"] == 0
-    assert lite.json("parse", "--replace", status=3)["stored"] == 0
+    assert lite.json("parse", "--replace", status=3)["duplicate"] == 5  # one gains facts
+    assert len(lite.jobs()) == 4
     lite.run("send")
     assert lite.take_messages() == []
+
+
+def test_open_months_gain_spread_usage_and_facts_come_from_the_logs(lite):
+    set_up(lite)
+    with closing(sqlite3.connect(lite.db)) as connection:
+        connection.executescript(DUMPS[0].read_text())
+    lite.run("upgrade")
+    assert lite.sql("SELECT sum(spread_core_s), sum(wait_s) FROM daily_summaries") == [(400, None)]
+    assert lite.sql("SELECT DISTINCT is_spread FROM daily_totals") == [(True,)]
+    lite.run("parse", "--replace", status=3)
+    assert lite.by("outcome") == {None: 3, "completed": 1}

@@ -73,7 +73,8 @@ def test_the_views_agree_with_the_report(site):
 
 
 def test_the_manual_s_queries(site):
-    by_month, idle, by_host, normalised = map(filled(site).sql, QUERIES)
+    by_day, by_month, idle, by_host, normalised = map(filled(site).sql, QUERIES)
+    assert (str(by_day[0][0]), by_day[0][1]) == ("2026-03-10", pytest.approx(145_000 / 3600))
     assert [(str(month), *rest) for month, *rest in by_month][1] == ("2026-03-01", "borealis", 1, 4)
     assert idle[0] == ("bo", pytest.approx(3.975))
     assert [row[:2] for row in by_host] == [("wn1", 2)]

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from pyarrow import parquet
 
 from apel.db import layout
 from apel.db.schema import metadata
@@ -137,3 +138,42 @@ def test_usage_with_no_site_is_warned_of_before_it_is_sealed(tmp_path):
     result = site.run(*PRUNE, "--dry-run")
     assert "2026-03 has usage with no site" in result.stderr
     assert "the events of 1 job," in result.stdout
+
+
+def test_what_waits_in_the_logs_is_read_first(lite):
+    lite.publish()
+    lite.write("log", pbs(1))
+    lite.run("run")
+    lite.write("log", pbs(2), append=True)
+    assert "log" in lite.run("prune", "--before", "2026-04", "--dry-run").stderr
+    lite.run("prune", "--before", "2026-04", "--yes")
+    assert lite.totals()["jobs"] == 2
+
+
+def test_nothing_is_pruned_while_a_source_is_missing(lite):
+    lite.publish("[source:gone]\npath = gone/log")
+    lite.write("log", pbs(1))
+    lite.run("prune", "--before", "2026-04", "--yes", status=1)
+    assert len(lite.jobs()) == 1
+
+
+def test_a_clock_that_is_years_ahead_seals_nothing_recent(lite, monkeypatch):
+    now = int(time.time())
+    lite.publish()
+    lite.write("log", pbs(1, end=now - 600))
+    lite.run("run")
+    monkeypatch.setattr(time, "time", lambda: now + 730 * 86_400)
+    ahead = time.strftime("%Y-%m", time.gmtime(now + 200 * 86_400))
+    assert "--trust-clock" in lite.run("prune", "--before", ahead, "--yes", status=2).stderr
+    assert "--trust-clock" in lite.run("prune", "--identities-older-than", 18, "--yes").stderr
+    assert len(lite.jobs()) == 1
+    lite.run("prune", "--identities-older-than", 18, "--yes", "--trust-clock")
+    assert lite.jobs() == {}
+
+
+def test_the_jobs_can_be_archived_first(lite):
+    lite.run("parse", lite.write("log", pbs(1) + pbs(2, end=APRIL)))
+    for _ in range(2):  # the second must not empty the archive
+        lite.run("prune", "--before", "2026-04", "--yes", "--archive", lite.folder / "archive")
+    (path,) = (lite.folder / "archive").iterdir()
+    assert parquet.read_table(path)["job"].to_pylist() == ["1.srv"]
