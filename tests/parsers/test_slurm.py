@@ -43,10 +43,11 @@ def test_each_recorded_run(name, zone, cpu, has_steps):
     reading = read(SLURM / name, timezone=ZoneInfo(zone))
     # The exports with TotalCPU are those made with -D.
     runs = [run for run in RUNS if cpu == "totalcpu_s" or run["state"] != "REQUEUED"]
+    jobs = [event for event in reading.kept if not event.part]
     assert not reading.rejected
     assert {
         (event.job, event.started): (event.ended, event.identity.user, *usage(event), event.rss_kib)
-        for event in reading.kept
+        for event in jobs
     } == {
         (run["job"], int(run["start"])): (
             int(run["end"]),
@@ -56,7 +57,7 @@ def test_each_recorded_run(name, zone, cpu, has_steps):
         )
         for run in runs
     }
-    assert len(reading.kept) == len(runs)
+    assert len(jobs) == len(runs)
     assert ("allocated CPU" in str(reading.warnings)) == (cpu == "cputimeraw_s")
 
 
@@ -94,6 +95,24 @@ def test_end_states():
 def test_each_run_of_a_requeued_job_counts():
     first, second, repeat = read(WRITTEN / "slurm-requeued.sacct", timezone=UTC).kept
     assert (usage(first)[:2], usage(second)[:2], repeat) == ((3600, 3000), (7200, 6600), second)
+
+
+RESIZED = """JobID|Start|End|ElapsedRaw|TotalCPU|NCPUS|State
+1|1772368894|1772368914|20|00:02.276|8|RESIZING
+1.batch|1772368894|1772368914|20|00:00:00|7|RESIZING
+1.0|1772368894|1772368897|3|00:02.276|7|FAILED
+"""
+ADJOINING = "1|1772368914|1772368922|8|00:00:00|7|COMPLETED"
+COVERING = "1|1772368894|1772368922|28|00:00:00|7|COMPLETED"
+
+
+def test_usage_from_before_a_resize_is_a_part_of_the_job():
+    reading = read(RESIZED + ADJOINING)
+    assert [(event.part, *usage(event)[:3]) for event in reading.kept] == [
+        ("resized", 20, 2.276, 8),
+        ("", 8, 0, 7),
+    ]
+    assert not reading.warnings
 
 
 def test_awkward_names():
@@ -149,7 +168,6 @@ def test_other_spellings_of_a_time(start):
         (ROW.replace("|01:00:00|", "|1-02:03|"), "not a duration"),
         (ROW + "|a|b|c", "need a header"),
         (ROW + ROW, "run together"),
-        ("JobID|Start|End|NCPUS\n1|1773100800|1773104400|1", "no column for totalcpu"),
     ],
 )
 def test_what_cannot_be_read_is_rejected(text, reason):

@@ -1,230 +1,152 @@
 """Slurm jobs, from the rows of `sacct -P`."""
 
 import re
-from collections.abc import Iterable, Iterator
-from datetime import datetime
-from itertools import dropwhile
+from collections.abc import Iterator
+from datetime import UTC
+from functools import cached_property
 
-from apel.model.errors import BadRecord
-from apel.model.events import Event
+from apel.model.errors import ConfigError
 from apel.model.text import decode
-from apel.parsers.base import Options, Outcome, Parser, identity_of, node_of
-from apel.parsers.formats.slurm_table import HEADER, Row, duration_ms, table
+from apel.parsers.base import Options
+from apel.parsers.formats.slurm_columns import lines_backwards, under_headers
+from apel.parsers.formats.slurm_fixed import FixedWidth
+from apel.parsers.formats.slurm_job import ADVICE, HEADER_ROW, STATES, Entry, JobReader
+from apel.parsers.formats.slurm_jobcomp import JobCompletions
+from apel.parsers.formats.slurm_json import SacctJson
+from apel.parsers.formats.slurm_table import APEL, HEADER, XDMOD, Table, table
+from apel.parsers.formats.slurm_values import Clock
 
-_NO_JOB = {
-    **dict.fromkeys(("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"), "not ended yet"),
-    "RESIZING": "resized, and counted in the final row",
-    "REVOKED": "ran on another cluster",
+_STATE = rf"(?:{'|'.join(STATES)})"
+_APEL_ROW = (
+    r"(?m:^\d[^|\n]*\|.*\|(?:\d[^|\n]{8,40}|None|Unknown)"
+    r"\|[^|\n]+\|[-\d]+:[:\d]+(?:\|[^|\n]*){7}\|[A-Z])"
+)
+_ANY_ROW = (
+    r"(?m:^\d[-\w+.\[\]%,]*+\|(?:[^|\n]*+\|){1,200}?"
+    rf"(?:{_STATE}(?: by \d++)?(?:\||$)|\d++:\d++\|[A-Z]))"
+)
+# What else Slurm prints about jobs. None of it holds a whole record.
+_UNUSABLE = {
+    r"(?m:^ *+JOBID ++(?:PARTITION|USER|NAME) .* ST(?:ATE)? )": "the output of squeue",
+    r"(?m:^JobId=\d++ (?:(?:Array|Het)\w++=\S++ )*JobName=)": "the output of scontrol",
+    r"(?m:^Job ID: \d++\n(?:Array Job ID: .*\n)?Cluster: )": "the output of seff",
+    r"(?m:^-{70,}+\n(?:Cluster|Top \d++ Users|Job Sizes|Reservation Util).*\(\d++ secs\))": (
+        "the output of sreport"
+    ),
+    r"(?m:^ *+(?:type|data_parser): (?:!!str )?\"?(?:openapi/(?:dbv|slurmdbd)|data_parser/v))": (
+        "sacct's YAML"
+    ),
+    rf"(?m:^ *+\d[\w+.]*+  .{{0,500}} {_STATE}\+? ++\d++:\d++ ?$)": "sacct's table with no header",
 }
-_ENDED = {
-    "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY",
-    "PREEMPTED", "REQUEUED", "TIMEOUT",
-}  # fmt: skip
-_NO_TIME = ("", "None", "Unknown", "0")
-_HEADER_BYTES = re.compile(HEADER.pattern.encode())
-_DATE_AND_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d.\d\d:\d\d")
 _DURATION_COLUMN = re.compile(r"\|[-\d]++:[:.\d]++\|")
-_AMOUNT = re.compile(r"(\d++(?:\.\d++)?)([KMGTP]?)", re.IGNORECASE | re.ASCII)
-_GPUS_OF_TYPE = re.compile(r"(?:^|,)gres/gpu:[^=,]*+=([^,]*+)")
-_FIRST_HOST = re.compile(r"[^,\[]*+(?:\[[^\]]*+\][^,\[]*+){0,10}")
+_ROW_BEGINS = re.compile(r"(?m)^\d[\w+.]*+\|")
+_LINES_TO_JUDGE = 50
 
 
-class Slurm(Parser):
-    """The state is the header in force, or "" for APEL's 15 columns."""
+class Slurm(JobReader):
+    """The state is the header in force, or "" where there is none."""
 
-    type = "slurm"
     signature = re.compile(
-        HEADER.pattern + r"|^\d[^|\n]*\|.*\|(?:\d[^|\n]{8,40}|None|Unknown)"
-        r"\|[^|\n]+\|[-\d]+:[:\d]+(?:\|[^|\n]*){7}\|[A-Z]"
+        "|".join((HEADER.pattern + r"(?!\n *+-+ -)", _APEL_ROW, _ANY_ROW, *_UNUSABLE))
     )
+    step_signature = re.compile(r"\d\.(?:batch|extern)\b|(?m:^\d[\d_+]*+\.\d)")
 
     def __init__(self, options: Options | None = None, head: str = "") -> None:
         super().__init__(options, head)
-        self._steps: list[str] = []  # those of the row being parsed: only they have the memory
-        header = HEADER.search(head)
-        self._first_header = header[0] if header else ""
+        self._has_header = _has_header(head)
+        if not self._has_header and self._headless in XDMOD:
+            self.clock = Clock(self.options.timezone or UTC)  # XDMoD has sacct run in UTC
 
-    def records(self, text: str) -> Iterator[tuple[int, str]]:
-        group: list[tuple[int, str]] = []
-        for line, record, is_step in self._rows(text):
-            if not is_step:
-                yield from self._with_steps(group)
-                group = []
-            group.append((line, record))
-        yield from self._with_steps(group)
+    @classmethod
+    def refuse(cls, head: str) -> None:
+        has_header = _has_header(head)
+        lacking = [table(header).lacking for header in _headers(head) if has_header]
+        if lacking and all(lacking):
+            raise ConfigError(f"this export of sacct has no column for {lacking[0]}; {ADVICE}")
+        if lacking or re.search(_APEL_ROW, head) or _headless(head):
+            return
+        what = next(
+            (f"{what};" for signature, what in _UNUSABLE.items() if re.search(signature, head)),
+            "an export of sacct with no header, and with neither APEL's columns nor XDMoD's; "
+            "put a line of its columns' names above it, or else",
+        )
+        raise ConfigError(f"this is {what} {ADVICE}")
 
-    def _with_steps(self, group: list[tuple[int, str]]) -> Iterable[tuple[int, str]]:
-        self._steps = [record for _, record in group[1:]]
-        return group
+    @cached_property
+    def _headless(self) -> str:
+        return _headless(self.head) or APEL
 
-    def _rows(self, text: str) -> Iterator[tuple[int, str, bool]]:
-        """Join the lines that a line break in a job's name has parted."""
-        columns = table(self.state)
-        lines = [each for each in super().records(text) if each[1].strip(' \t"|,;')]
-        if not self.state and self._first_header:
-            lines = list(dropwhile(_is_title, lines))
-        index = 0
-        while index < len(lines):
-            line, record = lines[index]
-            index += 1
-            if HEADER.match(record):
-                columns = table(record)
-            while index < len(lines) and columns.continues(record, lines[index][1]):
-                record += "\n" + lines[index][1]
-                index += 1
-            yield line, record, columns.is_step(record)
+    def _table(self, state: str) -> Table:
+        return table(state or self._headless)
 
-    def first_record(self, text: str) -> str | None:
-        """Every export starts with the same header, so the row after it counts too."""
-        for _, record, _ in self._rows(text):
-            if not HEADER.match(record):
-                return record
-        return None
+    def read(self, text: str, state: str) -> Iterator[Entry]:
+        lines, at = text.split("\n"), 0
+        if not state and self._has_header:
+            at = next((at for at, line in enumerate(lines) if not _is_title(line)), len(lines))
+        return under_headers(self._table, lines, at, state)
 
     def cut(self, data: bytes, at_end: bool) -> int:
-        """Keep a job together with its steps, and a row with the rest of its name."""
-        end = stop = super().cut(data, at_end)
-        # The parser that cuts a log need not be one that has parsed its header.
-        columns = table(self.state_after(data, self.state or self._first_header))
-        while stop:
-            start = data.rfind(b"\n", 0, stop - 1) + 1
-            line = decode(data[start:stop])
-            if at_end and stop == len(data) and not columns.is_begun(line):
-                return end
-            if columns.is_whole(line) and not columns.is_step(line):
-                return start
-            stop = start
+        """Keep a job together with its steps, and a row with the rest of its text."""
+        end = super().cut(data, at_end)
+        # The last header may have no job under it yet.
+        for state in dict.fromkeys((self.state_after(data[:end], self.state), self.state)):
+            columns, ends_whole = self._table(state), at_end and end == len(data)
+            for start, line in lines_backwards(data, end):
+                if ends_whole and not columns.is_begun(line):
+                    return end
+                if columns.is_job(line):
+                    return _with_lines_above(columns, data, start)
+                ends_whole = False
         return 0 if at_end else end
 
     def state_after(self, data: bytes, state: str) -> str:
         if b"jobid" not in data.lower():
             return state
-        headers = [found[0] for found in _HEADER_BYTES.finditer(data)]
-        return decode(headers[-1]).strip("\ufeff\r") if headers else state
-
-    def parse(self, record: str) -> Outcome:
-        if HEADER.match(record):
-            self.state = record
-            return "header"
-        row = table(self.state).row(record)
-        if "." in row["jobid"]:
-            return "job step"
-        state = row.get("state", "").partition(" ")[0].rstrip("+").upper()
-        if state in _NO_JOB:
-            return _NO_JOB[state]
-        if row["start"] in _NO_TIME or row.get("nodelist") == "None assigned":
-            return "never started"
-        if row["end"] in _NO_TIME:
-            return "not ended yet"
-        elapsed = row.get("elapsedraw") or row.get("elapsed")
-        started, ended = self._times(row, duration_ms(elapsed) // 1000 if elapsed else 0)
-        cores = _amount(row.get("ncpus") or row.get("alloccpus") or _allocated(row, "cpu"))
-        given_up = state in ("CANCELLED", "DEADLINE") and not row.get("nodelist")
-        if started == ended and (given_up or not cores):
-            return "never started"
-        if state and state not in _ENDED:
-            self.warnings[f"counted despite the unknown state {state[:50]}"] += 1
-        rows = [row, *self._step_rows(row["jobid"])]
-        get = row.get
-        return Event(
-            job=row["jobid"],
-            started=started,
-            ended=ended,
-            wall_ms=duration_ms(elapsed) if elapsed else (ended - started) * 1000,
-            cpu_ms=self._cpu_ms(row, has_steps=len(rows) > 1),
-            identity=identity_of(
-                get("user", ""), get("group", ""), get("partition", ""), get("account", "")
-            ),
-            node=node_of(_first_host(get("nodelist", ""))),
-            cores=cores,
-            nodes=_amount(get("nnodes") or get("allocnodes") or _allocated(row, "node") or "0"),
-            rss_kib=_peak_kib(rows, "maxrss"),
-            vmem_kib=_peak_kib(rows, "maxvmsize"),
-            gpus=_gpus(row),
-        )
-
-    def _step_rows(self, job: str) -> Iterator[Row]:
-        for record in self._steps:
-            try:
-                row = table(self.state).row(record)
-            except BadRecord:
-                continue  # it is rejected in its own turn
-            if row["jobid"].partition(".")[0] == job:
-                yield row
-
-    def _cpu_ms(self, row: Row, has_steps: bool) -> int:
-        # Without a header, the form tells TotalCPU from CPUTimeRAW.
-        used = row.get("totalcpu") or (row["cpu"] if ":" in row.get("cpu", "") else None)
-        if used:
-            cpu_ms = duration_ms(used)
-            if not cpu_ms and not has_steps:
-                self.warnings["no CPU time and no steps; leave -X out of sacct"] += 1
-            return cpu_ms
-        if "usercpu" in row and "systemcpu" in row:
-            return duration_ms(row["usercpu"]) + duration_ms(row["systemcpu"])
-        self.warnings["allocated CPU time, not time used; export TotalCPU"] += 1
-        return duration_ms(row.get("cputimeraw") or row.get("cputime") or row.get("cpu", ""))
-
-    def _times(self, row: Row, elapsed_s: int) -> tuple[int, int]:
-        """In the repeated autumn hour, the elapsed time settles which reading is meant."""
-        starts, ends = self._readings(row["start"]), self._readings(row["end"])
-        ranked = sorted(
-            (end - start < elapsed_s - 1, abs(end - start - elapsed_s), start, end)
-            for start in starts
-            for end in ends
-        )
-        if len(ranked) > 1 and ranked[0][:2] == ranked[1][:2]:
-            self.warnings["wholly in a repeated hour, so put in the first"] += 1
-        return ranked[0][2:]
-
-    def _readings(self, text: str) -> set[int]:
-        if text.isdecimal():
-            return {int(text)}
-        if not _DATE_AND_TIME.match(text):
-            raise BadRecord(
-                f"the time {text[:50]!r} is neither ISO 8601 nor Unix seconds; "
-                "export with SLURM_TIME_FORMAT=%s"
-            )
-        when = datetime.fromisoformat(text.replace("/", "-"))
-        zone = when.tzinfo or self.options.timezone
-        return {int(when.replace(tzinfo=zone, fold=fold).timestamp()) for fold in (0, 1)}
+        text = decode(data).replace("\ufeff", "").replace("\r\n", "\n")
+        headers = _headers(text)
+        if set(headers) <= {state}:
+            return state
+        if len(set(headers)) == 1 and text.startswith(f"{headers[0]}\n"):
+            return headers[0]
+        # Only the rows tell a header from a name that imitates one.
+        read = [record for _, record, held in self.read(text, state) if held is HEADER_ROW]
+        return read[-1] if read else state
 
 
-def _allocated(row: Row, resource: str) -> str:
-    """One amount of `billing=8,cpu=8,gres/gpu=1,node=1`."""
-    return f",{row.get('alloctres', '')}".partition(f",{resource}=")[2].partition(",")[0]
+def _with_lines_above(columns: Table, data: bytes, start: int) -> int:
+    """Where a row starts that may have begun above this line."""
+    for above, line in lines_backwards(data, start):
+        if not columns.is_stray(line):
+            return above if columns.is_begun(line) else start
+        start = above
+    return start
 
 
-def _gpus(row: Row) -> int | None:
-    """A cluster that tracks only types, as `gres/gpu:a100`, logs no total."""
-    if "gres/gpu" not in (resources := row.get("alloctres", "")):
-        return None
-    total = _allocated(row, "gres/gpu")
-    amounts = [total] if total else _GPUS_OF_TYPE.findall(resources)
-    return sum(map(_amount, amounts)) if amounts else None
+def _headers(text: str) -> list[str]:
+    lines = text.split("\n") if "jobid" in text.lower() else []
+    return [line for line in lines if "jobid" in line.lower() and HEADER.match(line)]
 
 
-def _is_title(numbered: tuple[int, str]) -> bool:
+def _has_header(head: str) -> bool:
+    """Whether a header stands above the first row. Further down, a name may imitate one."""
+    row = _ROW_BEGINS.search(head)
+    return bool(_headers(head[: row.start()] if row else head))
+
+
+def _headless(head: str) -> str:
+    """The columns that most of the first rows fit, or "" if none fits any."""
+    lines = [line for line in head.split("\n", 5000)[:-1] or [head] if line[:1].isdecimal()]
+    fits = {
+        columns: sum(map(table(columns).is_row, lines[:_LINES_TO_JUDGE]))
+        for columns in (APEL, *XDMOD)
+    }
+    best = max(fits, key=fits.__getitem__)
+    return best if fits[best] else ""
+
+
+def _is_title(line: str) -> bool:
     """Asked of the lines above a header. A row of APEL's columns has a duration."""
-    return not (HEADER.match(numbered[1]) or _DURATION_COLUMN.search(numbered[1]))
+    return not (HEADER.match(line) or _DURATION_COLUMN.search(line))
 
 
-def _amount(text: str) -> int:
-    """sacct shortens counts as well as sizes: 2K is 2,048."""
-    amount = _AMOUNT.fullmatch(text)
-    if not amount:
-        raise BadRecord(f"{text[:50]!r} is not a count or a size")
-    return int(float(amount[1]) * (1 << 10 * " KMGTP".index(amount[2].upper() or " ")))
-
-
-def _peak_kib(rows: list[Row], column: str) -> int | None:
-    sizes = [_amount(row[column]) for row in rows if _AMOUNT.fullmatch(row.get(column, ""))]
-    return max(sizes) // 1024 if sizes else None
-
-
-def _first_host(nodelist: str) -> str:
-    """The first of `node[01-04,07],gpu1`."""
-    if "[" not in nodelist:
-        return nodelist.partition(",")[0]
-    first = _FIRST_HOST.match(nodelist)
-    return re.sub(r"\[(\d*)[^\]]*\]", r"\1", first[0] if first else "")
+PARSERS = (Slurm, FixedWidth, SacctJson, JobCompletions)
