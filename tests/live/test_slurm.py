@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from apel.parsers.formats.slurm_job import COLUMNS
 from tests.live.books import Books
 from tests.servers.base import wait_for
 from tests.servers.slurm import Slurm
@@ -14,6 +15,7 @@ sbatch --wrap 'srun timeout 2 sha1sum /dev/zero; srun sleep 3'
 sbatch --array 1-3 --wrap 'sleep 1'
 sbatch -N2 -n4 -J 'a|b' --wrap 'srun sleep 1; exit 1'
 scancel $(sbatch --parsable --hold --wrap true)
+sbatch --begin now+4 --time 5 --mem 300M --wrap 'kill -9 $$'
 job=$(sbatch --parsable --requeue --wrap '[ "$SLURM_RESTART_COUNT" ] || sleep 60')
 until [ "$(squeue -hj $job -o %t)" = R ]; do sleep 0.2; done
 sleep 1; scontrol requeue $job
@@ -26,8 +28,8 @@ from pathlib import Path
 from apel.parsers.base import Options
 from apel.sources import sacct
 from apel.sources.live import Live
-sacct.OVERLAP_S, resume = 0, {"sacct": sys.argv[1]}
-for fetched in sacct.fetch(Live(sacct=("sacct",)), Options(), resume, Path("/run")):
+reading = sacct._Reading(Live(sacct=("sacct",)), Options(), sacct._Position(), Path("/run"))
+for fetched in reading._read(range(int(sys.argv[1]), int(sys.argv[1]) + 60)):
     print(fetched.path.read_text())
 """
 
@@ -68,15 +70,49 @@ def agree(books, rows):
 
 
 def test_slurm(cluster, tmp_path):
-    books = Books(cluster, tmp_path, "sacct = sacct")
+    books = Books(cluster, tmp_path, "sacct = sacct\njob_names = true")
     job = cluster.shell(JOBS).split()[-1]
     books("parse")
     rows = runs(cluster, job)
     books("parse")
 
-    assert len(rows) == 7
+    assert len(rows) == 8
     agree(books, rows)
     assert books("parse")["stored"] == 0
+
+    facts = cluster.sacct("JobID", "Submit", "Start", "NodeList", "State")
+    ran = [row for row in facts if "." not in row["JobID"] and row["NodeList"] != "None assigned"]
+    assert books.jobs("job", "outcome") == sorted(
+        (row["JobID"], row["State"].lower()) for row in ran
+    )
+    waits_s = sum(int(row["Start"]) - int(row["Submit"]) for row in ran)
+    assert books.totals()["wait_s"] == waits_s >= 4
+    jobs = books("jobs")
+    [killed] = [job for job in jobs if job["signal"] == 9]
+    assert (killed["requested_wall_s"], killed["requested_kib"]) == (300, 307_200)
+    assert [(job["exit_code"], job["qos"]) for job in jobs if job["name"] == "a|b"] == [
+        (1, "normal")
+    ]
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        f"SLURM_TIME_FORMAT=%s sacct -aPD -S now-1day --noconvert --format={COLUMNS}",
+        "sacct -apD -S now-1day --delimiter=, --format=ALL",
+        "sacct -aD -S now-1day -o JobID,JobName,Start,End,Elapsed,TotalCPU,NCPUS,NodeList,State",
+        "sacct -aD -S now-1day --json",
+        "cat /run/jobcomp.log",
+    ],
+    ids=["advised", "all columns", "fixed width", "json", "jobcomp"],
+)
+def test_each_export_has_the_jobs_of_the_live_source(cluster, tmp_path, export):
+    books = Books(cluster, tmp_path, "sacct = sacct")
+    rows = runs(cluster, cluster.shell("sbatch --parsable -J $'a,b|\\nc' --wrap true").strip())
+    (tmp_path / "export").write_text(cluster.shell(export))
+    assert books("parse", tmp_path / "export", "--finished")["stored"] == len(rows)
+    assert books("parse")["stored"] == 0
+    agree(books, rows)
 
 
 def test_a_window_that_opens_during_a_job_has_all_of_its_steps(cluster):
@@ -115,3 +151,17 @@ def test_jobs_that_end_while_slurmdbd_is_down(cluster, tmp_path):
     rows = runs(cluster, job)
     books("parse")
     agree(books, rows)
+
+
+def test_a_resized_job_counts_once(cluster, tmp_path):
+    books = Books(cluster, tmp_path, "sacct = sacct")
+    script = "sleep 2; scontrol update job=$SLURM_JOB_ID NumNodes=1; sleep 2"
+    job = cluster.shell(f"sbatch --parsable --wait -N2 --wrap '{script}'").strip()
+    wait_for(lambda: "COMPLETED" in cluster.shell(f"sacct -Xnj {job} -o State"), "its end")
+    # Its steps never report, so it is read ten minutes later.
+    (tmp_path / "export").write_text(cluster.shell(f"sacct -PDj {job} --format={COLUMNS}"))
+    books("parse", tmp_path / "export", "--finished")
+    rows = [row for row in cluster.sacct("JobID", "Start", "End") if row["JobID"] == job]
+    totals = books.totals()
+    assert len(rows) == 2
+    assert (totals["jobs"], totals["wall_s"]) == (1, int(rows[1]["End"]) - int(rows[0]["Start"]))
