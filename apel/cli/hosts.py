@@ -5,13 +5,15 @@ import sys
 import click
 
 from apel.cli import filters
+from apel.cli.exits import say
 from apel.cli.options import current_totals, format_option, with_settings
 from apel.db.queries import Selection
 from apel.model.text import printable
 from apel.policy.normalisation import Normalisation
 from apel.reports import tables
 from apel.reports.hosts import COLUMNS, buckets
-from apel.reports.usage import hours
+from apel.reports.matching import matched
+from apel.reports.reader import Reader
 from apel.settings.model import Settings
 
 _EXAMPLES = 3
@@ -27,7 +29,10 @@ def command(settings: Settings, selection: Selection, format: str) -> None:
     This reads the events, so a period makes it faster, and pruned months are left out.
     """
     with current_totals(settings) as conn:
+        selection, notes = matched(Reader(conn, settings), selection)
         rows = buckets(conn, selection)
+    for note in notes:
+        say(note)
     if format == "json":
         tables.write(rows, COLUMNS, format, sys.stdout)
     elif format == "csv":
@@ -36,7 +41,8 @@ def command(settings: Settings, selection: Selection, format: str) -> None:
         )
     else:
         shown = (
-            row | {"core_hours": hours(row["core_s"]), "hosts": _some(row["hosts"])} for row in rows
+            row | {"core_hours": round(row["core_s"] / 3600, 2), "hosts": _some(row["hosts"])}
+            for row in rows
         )
         tables.write(
             shown,

@@ -1,7 +1,8 @@
 """Draw charts as bare SVG. The page styles them and holds their legends."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from math import ceil, floor, log10
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from apel.model.text import printable
 # pygal's hook for its map plug-ins has an obsolete form, which makes later imports warn.
 sys.meta_path[:] = [each for each in sys.meta_path if type(each).__module__ != "pygal"]
 
+PERCENT = "%"  # as a unit
+
 _FONT_PX = 12
 _WIDEST_STEP_PX = 130  # of a period's bars with their gap
 _MOST_ABREAST = 48
@@ -23,6 +26,7 @@ class Series(NamedTuple):
     name: str
     colour: int  # the page has a class for each
     values: Sequence[float | None]
+    links: Sequence[str] = ()  # where a click on each value leads
 
 
 class Size(NamedTuple):
@@ -37,22 +41,24 @@ SIZES = Size("wide", 960, 12), Size("narrow", 340, 4)
 
 def stacked(labels: Sequence[str], series: Sequence[Series], unit: str) -> Markup:
     highest = max(sum(each.values[n] or 0 for each in series) for n in range(len(labels)))
-    return _draw(pygal.StackedBar, 300, labels, series, highest, _short, f" {unit}")
+    return _draw(pygal.StackedBar, 280, labels, series, highest, unit)
 
 
 def abreast(labels: Sequence[str], series: Sequence[Series], unit: str) -> Markup:
-    """Stacked after all where the bars would be too thin."""
-    if len(labels) * len(series) > _MOST_ABREAST:
-        return stacked(labels, series, unit)
-    highest = max(value or 0 for each in series for value in each.values)
-    return _draw(pygal.Bar, 300, labels, series, highest, _short, f" {unit}")
+    """Where the bars would be too thin, amounts are stacked and percentages become lines."""
+    if len(labels) * len(series) <= _MOST_ABREAST:
+        return _draw(pygal.Bar, 240, labels, series, _highest(series), unit)
+    return line(labels, series, unit) if unit == PERCENT else stacked(labels, series, unit)
 
 
-def percentages(labels: Sequence[str], series: Series) -> Markup:
-    """A few points would be lost on a line."""
+def line(labels: Sequence[str], series: Sequence[Series], unit: str) -> Markup:
+    """A few points would be lost on a line, and are bars."""
     kind = pygal.Line if len(labels) > 6 else pygal.Bar
-    highest = max(100.0, *filter(None, series.values), 0)
-    return _draw(kind, 190, labels, [series], highest, lambda value: f"{value:,.0f}%", "")
+    return _draw(kind, 190, labels, series, _highest(series), unit)
+
+
+def _highest(series: Sequence[Series]) -> float:
+    return max(value or 0 for each in series for value in each.values)
 
 
 def _short(value: float) -> str:
@@ -75,10 +81,13 @@ def _draw(
     labels: Sequence[str],
     series: Sequence[Series],
     highest: float,
-    text: Callable[[float], str],
     unit: str,
 ) -> Markup:
-    ticks = _ticks(highest)
+    def text(value: float) -> str:
+        return f"{value:,.0f}%" if unit == PERCENT else _short(value)
+
+    ticks = _ticks(max(highest, 100) if unit == PERCENT else highest)
+    after = "" if unit == PERCENT else f" {unit}"
     drawings = []
     for size in SIZES:
         # A lone bar would fill the whole width.
@@ -96,26 +105,35 @@ def _draw(
             range=(0, ticks[-1]), no_data_text="",
         )  # fmt: skip
         for each in series:
-            points = (
+            points = [
                 None
                 if value is None
                 else {
                     "value": value,
-                    "tooltip": printable(f"{each.name}, {label}: {text(value)}{unit}"),
-                    "style": f"color: var(--c{each.colour})",
+                    "tooltip": printable(f"{each.name}, {label}: {text(value)}{after}"),
                 }
                 for label, value in zip(labels, each.values, strict=True)
-            )
+            ]
+            for point, link in zip(points, each.links, strict=False):
+                if point and link:
+                    point["xlink"] = link
             chart.add("", [*pad, *points, *pad])
-        chart.add_xml_filter(_bare)
+        chart.add_xml_filter(partial(_bare, [each.colour for each in series]))
         drawings.append(chart.render())
     return Markup("".join(drawings))
 
 
-def _bare(root: Any) -> Any:
+def _bare(colours: Sequence[int], root: Any) -> Any:
     """Drop pygal's styles, its script, and the data that only the script reads."""
     for node in root.xpath("comment() | title | defs | .//desc"):
         node.getparent().remove(node)
+    for number, colour in enumerate(colours):
+        for group in root.xpath(f".//g[contains(@class, 'serie-{number} ')]"):
+            group.set("class", f"series c{colour}")
+    for link in root.xpath(".//a"):
+        address = next(value for name, value in link.items() if name.endswith("href"))
+        link.attrib.clear()
+        link.attrib.update({"href": address, "tabindex": "-1"})  # the table has the same links
     del root.attrib["id"]
     root.set("role", "img")
     root.set("aria-label", "A chart of the figures in the table below")

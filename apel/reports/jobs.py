@@ -1,15 +1,27 @@
 """Single jobs, and the story of one."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import Connection
 
-from apel.db import clusters, logs, outbox, policies, received, state
+from apel.db import clusters, logs, outbox, policies, received, skips, state
 from apel.db.interned import nodes_by_id
+from apel.db.measures import COUNT, MEASURES, SECONDS, SHARE
+from apel.db.queries import Selection
 from apel.db.rows import RatedEvent
 from apel.messages.kinds import KINDS
-from apel.model.times import DAY_S, month_of, month_text, time_text
+from apel.model.errors import ConfigError
+from apel.model.events import FACTS, JOB_OUTCOMES
+from apel.model.text import storable
+from apel.model.times import DAY_S, first_day, month_of, month_text, time_text
 from apel.policy.normalisation import Normaliser
+from apel.reports.kinds import Row
+from apel.reports.matching import matched, matched_hosts
+from apel.reports.reader import Reader
+from apel.reports.request import figure
+from apel.reports.selecting import one_of, words
 from apel.settings.links import Publishing
 from apel.totals.summaries import heading
 from apel.totals.usage import Usage
@@ -23,28 +35,129 @@ _TEXTS = (
     "glidein_factory", "benchmark",
 )  # fmt: skip
 _NUMBERS = ("score", "wall_factor", "cpu_factor", "cores", "gpus", "rss_kib", "vmem_kib")
-FIGURES = tuple(
+_TIMES = tuple(
     f"{form}{name}_s" for form in ("", "scaled_", "normalised_") for name in ("wall", "cpu")
 )
-COLUMNS = (*_TEXTS, "fqan", "started", "ended", *FIGURES, "nodes", *_NUMBERS)
-BRIEF = ("job", "cluster", "user", "vo", "queue", "ended", "wall_s", "cpu_s", "cores")
+_MORE_TEXTS = ("issuer", "qos", "gpu_model", "department")
+# Every measure that says something of one job, and that jobs can be ranked by.
+FIGURES = tuple(
+    name
+    for name, each in MEASURES.items()
+    if each.unit != COUNT and (each.adds_up or each.unit == SHARE)
+)
+RANKED = tuple(name for name in FIGURES if MEASURES[name].adds_up)
+INSTANTS = ("started", "ended", "submitted", "eligible")
 STORY = ("read_from", "rule", "rated_by", "published")
+# New columns go at the end, even after those of the story.
+_FIRST = (*_TEXTS, "fqan", "started", "ended", *_TIMES, "nodes", *_NUMBERS)
+_LATER = (*_MORE_TEXTS, *FACTS, *(name for name in FIGURES if name not in _TIMES))
+COLUMNS = (*_FIRST, *_LATER)
+EXPLAINED = (*_FIRST, *STORY, *_LATER)
+BRIEF = ("job", "cluster", "user", "vo", "queue", "ended", "wall_s", "cpu_s", "cores")
 
 
-def job_row(event: RatedEvent) -> dict[str, Any]:
-    """The event comes with the quantities of FIGURES."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Search:
+    """Which jobs are wanted. `apel jobs` and the portal both build it."""
+
+    selection: Selection = field(default_factory=Selection)
+    job: str = ""
+    hosts: Sequence[str] = ()
+    no_blah: bool = False
+    parts: bool = False
+    explain: bool = False
+    columns: Sequence[str] = ()  # none stands for all
+    sort: str = ""  # one of RANKED, the largest first; without it, in order of ending
+    offset: int = 0
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.explain and not self.job:
+            raise ConfigError("--explain needs a job's id")
+
+    @property
+    def shown(self) -> Sequence[str]:
+        return self.columns or (EXPLAINED if self.explain else COLUMNS)
+
+
+def parse_columns(text: str) -> tuple[str, ...]:
+    """Raises ValueError."""
+    return tuple(dict.fromkeys(one_of(each, COLUMNS, "column") for each in words(text)))
+
+
+def parse_sort(text: str) -> str:
+    """Raises ValueError."""
+    name = figure(text.lower().removeprefix("-").removesuffix(":desc"))
+    return one_of(name, RANKED, "figure that ranks jobs")
+
+
+def find(reader: Reader, search: Search) -> tuple[Iterator[Row], list[str]]:
+    """The rows, as they are read; and a note for each filter that matches nothing."""
+    selection, notes = matched(reader, search.selection)
+    hosts, unknown_hosts = matched_hosts(reader, list(map(storable, search.hosts)))
+    where: dict[str, Any] = {**selection.where}
+    where |= {} if search.parts or search.explain else {"part": [""]}
+    where |= {"joined": [False]} if search.no_blah else {}
+    figures = [name for name in FIGURES if name in search.shown]
+    events = reader.events(
+        replace(selection, where=where),
+        job=storable(search.job.strip()),
+        hosts=hosts,
+        limit=search.limit,
+        offset=search.offset,
+        figures=figures,
+        order=search.sort,
+    )
+    rows = (
+        job_row(event, figures) | (story(reader.conn, event) if search.explain else {})
+        for event in events
+    )
+    return rows, [*notes, *unknown_hosts]
+
+
+def why_missing(reader: Reader, search: Search) -> list[str]:
+    """For a search that found nothing. Skipped records are nobody's, so no limit can show them."""
+    if reader.limit:
+        return ["no job that you may see matches"]
+    skipped = skips.of_job(reader.conn, storable(search.job.strip())) if search.job else []
+    lines = [
+        f"the job {each.job} of {each.cluster} was skipped: {each.reason} "
+        f"({each.path}{f', line {each.line}' if each.line else ''})"
+        for each in skipped
+    ]
+    sealed = state.get(reader.conn, state.SEALED_BEFORE, 0)
+    is_pruned = sealed and search.selection.days.start < first_day(sealed)
+    pruned = [f"the jobs before {month_text(sealed)} have been pruned"] if is_pruned else []
+    return lines or [
+        "no stored job matches; `apel sources` and `apel rejects` show where records went",
+        *pruned,
+    ]
+
+
+def job_row(event: RatedEvent, figures: Sequence[str]) -> Row:
+    """The event comes with the quantities of these figures."""
     usage = Usage([event])
     return (
-        {name: getattr(event, name) or None for name in (*_TEXTS, "nodes")}
+        {name: getattr(event, name) or None for name in (*_TEXTS, *_MORE_TEXTS, "nodes")}
         | {name: getattr(event, name) for name in _NUMBERS}
-        | {name: _number(usage.exact(name)) for name in FIGURES}
+        | {name: _fact(name, getattr(event, name)) for name in FACTS}
+        | {name: _figure(usage, name) for name in figures}
         | {"fqan": event.fqan or event.ce_fqan or None}
         | {"started": time_text(event.ended - event.elapsed), "ended": time_text(event.ended)}
     )
 
 
-def _number(seconds: Any) -> float | None:
-    if seconds is None:
+def _fact(name: str, stored: Any) -> Any:
+    if name == "outcome":
+        return JOB_OUTCOMES[stored - 1] if stored else None
+    return time_text(stored) if name in INSTANTS else stored
+
+
+def _figure(usage: Usage, name: str) -> float | None:
+    """A job's times are kept to the millisecond."""
+    if MEASURES[name].unit != SECONDS:
+        return usage[name]
+    if (seconds := usage.exact(name)) is None:
         return None
     return int(seconds) if seconds == int(seconds) else round(float(seconds), 3)
 

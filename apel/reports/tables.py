@@ -2,10 +2,12 @@
 
 import csv
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from apel.model.text import printable
+from apel.reports.figures import Shown
 
 FORMATS = ("table", "csv", "json")
 WIDTH = 100
@@ -13,7 +15,9 @@ WIDTH = 100
 Row = Mapping[str, Any]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_NO_QUANTITIES = ("id", "line", "revision")
+# What a terminal acts on, but for the tab and line feed that a cell may hold; and reversed writing.
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NO_QUANTITIES = ("id", "line", "revision", "year")
 _FIGURE_ENDS = ("hours", "jobs", "efficiency")
 _WHOLE_HOURS_FROM = 10_000
 
@@ -24,7 +28,7 @@ def write(rows: Iterable[Row], columns: Sequence[str], format: str, out: TextIO)
         _write_json(rows, columns, out)
     elif format == "csv":
         writer = csv.writer(out)
-        writer.writerow(columns)
+        writer.writerow(map(_spreadsheet_cell, columns))
         writer.writerows([_spreadsheet_cell(row[name]) for name in columns] for row in rows)
     else:
         out.write(table(list(rows), columns) + "\n")
@@ -39,19 +43,36 @@ def _write_json(rows: Iterable[Row], columns: Sequence[str], out: TextIO) -> Non
 
 
 def _spreadsheet_cell(value: Any) -> Any:
-    """A spreadsheet would run `=1+1`, and shows `'=1+1` as text."""
-    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return value
+    """A spreadsheet would run `=1+1`, and shows `'=1+1` as text. CSV reaches terminals too."""
+    if not isinstance(value, str):
+        return value
+    text = _CONTROLS.sub(lambda found: printable(found[0]), value)
+    return f"'{text}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
 
-def table(rows: Sequence[Row], columns: Sequence[str]) -> str:
-    """Over WIDTH columns, headings and then changes (`1 -> 2`) are broken. No name is cut."""
+def table_of_figures(rows: Sequence[Row], keys: Sequence[str], figures: Mapping[str, Shown]) -> str:
+    """Each figure is in the unit that a person reads, under a heading that names it."""
+    texts = {each.column: each.texts(row[name] for row in rows) for name, each in figures.items()}
+    shown = [
+        {key: row[key] for key in keys} | {column: texts[column][n] for column in texts}
+        for n, row in enumerate(rows)
+    ]
+    return table(shown, (*keys, *texts), texts)
+
+
+def table(rows: Sequence[Row], columns: Sequence[str], figures: Collection[str] = ()) -> str:
+    """Over WIDTH columns, headings and then changes (`1 -> 2`) are broken. No name is cut.
+
+    Numbers stand to the right, as do the columns in `figures`.
+    """
     largest = {
         name: max((row[name] for row in rows if type(row[name]) in (int, float)), default=None)
         for name in columns
     }
-    right = [largest[name] is not None or name.endswith(_FIGURE_ENDS) for name in columns]
+    right = [
+        largest[name] is not None or name in figures or name.endswith(_FIGURE_ENDS)
+        for name in columns
+    ]
     cells = [[cell(name, row[name], largest[name]) for name in columns] for row in rows]
     headings = [[printable(name)] for name in columns]
     if _width(headings, cells) > WIDTH:

@@ -49,7 +49,8 @@ def test_every_key_groups_and_filters(site):
 
 def test_a_table_is_in_hours(lite):
     lines = busy(lite).run("report", "--by", "vo").stdout.splitlines()
-    assert lines[2].split() == ["aurora", "2", "2.00", "4.00", "5.00", "80%", "2.00", "20.00"]
+    assert lines[2].split() == ["aurora", "2", "2.00", "4.00", "5.00", "80%", "2.00", "50.00"]
+    assert lines[0].split()[-1] == "HEPscore23_hours"
     assert "gpu" not in lite.run("report", "--vo", "borealis").stdout
     assert lite.run("report", "--vo", "nobody").stdout.split()[:3] == ["month", "vo", "jobs"]
 
@@ -86,7 +87,13 @@ def test_names_stay_text_in_csv_and_on_a_terminal(lite):
     lite.run("parse", lite.write("log", "".join(ad(n, Owner=x) for n, x in enumerate(names))))
     for command in ("report", "--by", "user"), ("jobs",):
         rows = csv.DictReader(io.StringIO(lite.run(*command, "--format", "csv").stdout))
-        assert {row["user"] for row in rows} == {"'=1+1", "<script>", "'@SUM(A1)", *names[3:]}
+        assert {row["user"] for row in rows} == {
+            "'=1+1",
+            "<script>",
+            "'@SUM(A1)",
+            'a,"b"',
+            "\\x1b[2J",
+        }
         assert "\\x1b[2J" in lite.run(*command).stdout
 
 
