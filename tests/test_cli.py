@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from apel.cli import COMMANDS, cli
 from tests.paths import ROOT
+from tests.records import pbs
 
 # A build backend that needs no registry. Its `apel` prints its arguments.
 BACKEND = """
@@ -93,3 +94,19 @@ def test_the_launcher_makes_its_environment_when_needed(tmp_path):
     (root / "pyproject.toml").write_text(f"{project}# changed\n")
     # Only making the environment again needs a Python.
     assert "3.11 or later is needed" in start("false").communicate(timeout=60)[1]
+
+
+def test_a_report_of_logs_names_the_settings_that_it_finds(lite, monkeypatch):
+    def report(*flags):
+        result = CliRunner().invoke(cli, ["report", "logs", "--by", "vo", *flags])
+        assert result.exit_code == 0
+        return result
+
+    monkeypatch.chdir(lite.folder)
+    lite.write("log", pbs(1))
+    lite.configure("[rule:a]\nmatch = true\nvo = ruled")
+    assert "using the settings apel.cfg" in report().stderr
+    assert "ruled" in report().stdout
+    assert "aurora" in report("-c", os.devnull).stdout
+    lite.configure("[rlue:a]")
+    assert "going on without settings" in report().stderr

@@ -48,7 +48,7 @@ def command(config: Path | None, db: str | None, runs: bool, format: str) -> Non
     try:
         settings = find_settings(config, db)
         with existing_database(settings, looking=True) as engine, engine.connect() as conn:
-            found = status(conn, settings)
+            found = status(conn, settings, with_usage=format == "prometheus")
     except (ApelError, OSError) as error:
         found = Status(findings=[Finding(Level.UNKNOWN, "apel", str(error))])
     if format == "prometheus":

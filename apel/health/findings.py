@@ -13,6 +13,8 @@ from apel.health.model import Books, Finding, Level
 from apel.model.errors import ApelError
 from apel.model.text import counted
 from apel.model.times import DAY_S, month_text, time_text
+from apel.reports import pledges
+from apel.reports.reader import Reader
 from apel.sources import files
 from apel.totals.apply import UNAPPLIED, proposed
 from apel.transport.signing import expiries
@@ -37,6 +39,7 @@ def findings(books: Books) -> Iterator[Finding]:
         _doubts,
         _certificates,
         _exchange,
+        _pledges,
     ):
         yield from find(books)
 
@@ -149,6 +152,11 @@ def _certificates(books: Books) -> Iterator[Finding]:
                 yield Finding(level, "certificate", expiry.text)
         except ApelError as error:
             yield Finding(Level.CRITICAL, "certificate", str(error))
+
+
+def _pledges(books: Books) -> Iterator[Finding]:
+    for text in pledges.falling_behind(Reader(books.conn, books.settings)):
+        yield Finding(Level.WARNING, "pledge", text)
 
 
 def _exchange(books: Books) -> Iterator[Finding]:

@@ -40,4 +40,8 @@ def metrics(status: Status) -> str:
         if run.ended is not None:
             ended.labels(run.host, run.command).set(run.ended)
             code.labels(run.host, run.command).set(run.status or 0)
+    for each in status.usage:
+        family = gauge(each.name, each.about, *each.labels)
+        for labels, value in each.values.items():
+            family.labels(*labels).set(value)
     return generate_latest(registry).decode()

@@ -14,6 +14,8 @@ from apel.db.runs import Run
 from apel.health.findings import findings
 from apel.health.model import Books, Finding, Level
 from apel.model.times import month_text
+from apel.reports.gauges import Gauge, gauges
+from apel.reports.reader import Reader
 from apel.settings.model import Settings
 
 STAGES = ("read", "duplicate", "skipped", "stored", "attributed", "benchmarked", "sent")
@@ -28,13 +30,15 @@ class Status:
     counts: dict[str, int] = field(default_factory=dict)
     sources: list[audit.SourceRow] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)  # the newest first
+    usage: list[Gauge] = field(default_factory=list)
 
     @property
     def level(self) -> Level:
         return max((finding.level for finding in self.findings), default=Level.OK)
 
 
-def status(conn: Connection, settings: Settings) -> Status:
+def status(conn: Connection, settings: Settings, *, with_usage: bool = False) -> Status:
+    """`with_usage` adds the hours and pledges that only metrics show."""
     usage = queries.totals(
         conn,
         ("month", "cluster_id", "site", "vo", "infrastructure", "publish", "joined"),
@@ -54,6 +58,7 @@ def status(conn: Connection, settings: Settings) -> Status:
         counts=counts,
         sources=audit.all_sources(conn),
         runs=lately,
+        usage=gauges(Reader(conn, settings)) if with_usage else [],
     )
 
 
