@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from apel.model.errors import ConfigError
 from apel.parsers import added
 from apel.parsers.base import Parser
-from apel.parsers.formats import blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
+from apel.parsers.formats import arc, blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
 from apel.parsers.formats.refused import REFUSED
 
 # The first of each type is its default.
@@ -18,9 +18,10 @@ BUILT_IN: tuple[type[Parser], ...] = (
     htcondor.XmlAds,
     htcondor_pipe.PipeLines,
     pbs.Pbs,
-    slurm.Slurm,
+    *slurm.PARSERS,
     lsf.Lsf,
     blah.Blah,
+    arc.Arc,
 )
 
 

@@ -1,9 +1,22 @@
 """Which parser reads which sample."""
 
-from apel.parsers.formats import blah, gridengine, htcondor, htcondor_pipe, lsf, pbs, slurm
+from apel.parsers.formats import (
+    arc,
+    blah,
+    gridengine,
+    htcondor,
+    htcondor_pipe,
+    lsf,
+    pbs,
+    slurm,
+    slurm_fixed,
+    slurm_jobcomp,
+    slurm_json,
+)
 from tests.paths import RECORDED, ROOT, WRITTEN
 
 CONDOR = RECORDED / "htcondor"
+SLURM = ROOT / "tests/samples/slurm"
 GE_JSON = ROOT / "tests/parsers/gridengine-9.jsonl"
 
 SAMPLES = {
@@ -21,7 +34,11 @@ SAMPLES = {
     htcondor.XmlAds: [CONDOR / "tool-output/six.xml"],
     htcondor_pipe.PipeLines: [*CONDOR.glob("apel/pipe-*"), *WRITTEN.glob("htcondor-*.txt")],
     pbs.Pbs: [*WRITTEN.glob("pbs-*")],
-    slurm.Slurm: [*RECORDED.glob("slurm/*.txt"), *WRITTEN.glob("slurm-*")],
+    slurm.Slurm: [*RECORDED.glob("slurm/*.txt"), *WRITTEN.glob("slurm-*"), *SLURM.glob("*.sacct")],
+    slurm_fixed.FixedWidth: [SLURM / "fixed-width.txt"],
+    slurm_json.SacctJson: [SLURM / "sacct.json"],
+    slurm_jobcomp.JobCompletions: [*SLURM.glob("*jobcomp.log")],
+    arc.Arc: [ROOT / "tests/samples/arc/rows.jsonl"],
     lsf.Lsf: [*WRITTEN.glob("lsf-*")],
     blah.Blah: [CONDOR / "apel/ce-blah.txt", *WRITTEN.glob("blah-*")],
 }

@@ -31,6 +31,8 @@ def test_each_sample_is_recognised(parser, path):
 @each_sample
 @pytest.mark.parametrize("title", [b"Jobs of March\n", b"\n\n# exported by hand\n \n"])
 def test_lines_above_the_log_lose_no_job(parser, path, title):
+    if path.name in ("sacct.json", "rows.jsonl"):
+        title = b"\n"  # one JSON document, and rows that apel writes itself, have no other
     reading, plain = read(title + path.read_bytes() + b"\n\n"), read(path)
     assert reading.kept == plain.kept
     assert len(reading.rejected) <= len(plain.rejected) + title.startswith(b"Jobs")
