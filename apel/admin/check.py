@@ -10,7 +10,7 @@ from apel.admin.links import check_link
 from apel.admin.preview import preview
 from apel.admin.sources import check_source
 from apel.admin.verdicts import Verdict, exposure, fault, on_network, warning
-from apel.db import connect, migrate, policies, sqlite_file
+from apel.db import connect, migrate, policies, sqlite_file, submissions
 from apel.model.errors import ApelError, ConfigError
 from apel.policy.model import Policy
 from apel.settings.load import read_sections
@@ -107,7 +107,7 @@ def _policy(settings: Settings, conn: Connection | None) -> Iterator[Verdict]:
     if conn and in_force != Policy() and proposed(conn, settings).changes:
         yield warning("policy", UNAPPLIED)
     policy = settings.policy or in_force
-    batch = [source for source in settings.sources if source.type != "blah"]
+    batch = [source for source in settings.sources if source.type not in submissions.TYPES]
     if not (batch and settings.send):
         return
     if not (settings.site or all(source.site for source in batch)):

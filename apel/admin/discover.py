@@ -37,7 +37,7 @@ class Found(NamedTuple):
 def batch_systems() -> list[Found]:
     """No daemon is asked. A server's name tells its totals from another's at the centre."""
     found = [*_gridengine(), *_htcondor(), *_pbs(), *_slurm(), *_lsf()]
-    return [*found, *_blah()] if found else []
+    return [*found, *_blah(), *_arc()] if found else []
 
 
 def _gridengine() -> Iterator[Found]:
@@ -103,6 +103,13 @@ def _blah() -> Iterator[Found]:
     for pattern in _BLAH_LOGS:
         if _usual([pattern]):
             yield Found("blah", "path", f"{escape(str(ROOT)).rstrip('/')}/{pattern}")
+
+
+def _arc() -> Iterator[Found]:
+    values = _assignments(Path(os.environ.get("ARC_CONFIG") or ROOT / "etc/arc.conf"))
+    control = Path(values.get("CONTROLDIR") or ROOT / "var/spool/arc/jobstatus")
+    if _is_there(folder := control / "accounting"):
+        yield Found("arc", "path", str(folder))
 
 
 def _usual(patterns: Iterable[str]) -> list[Path]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from apel.admin.discover import Found
+from apel.db import submissions
 from apel.model.errors import ConfigError
 from apel.settings.load import from_sections
 
@@ -19,6 +20,7 @@ _ABOUT = {
     "slurm": "A first reading starts with last month. For more, add: since = YYYY-MM-DD",
     "lsf": "To scale times by each host's CPU factor, add: scale_host_factor = true",
     "blah": "These lines say who submitted each job.",
+    "arc": "ARC's database says who submitted each job. Switch ARC's own publisher off.",
 }
 
 
@@ -97,7 +99,7 @@ def _sources(sources: Sequence[Found]) -> list[_Part]:
                 f"source:{name}{f'-{seen[name]}' if seen[name] > 1 else ''}",
                 _ABOUT.get(source.type, "The type is recognised from the content."),
                 {"type": source.type, source.key: source.value, "cluster": source.cluster},
-                {} if source.type == "blah" else {"cluster": "THE-BATCH-SERVER"},
+                {} if source.type in submissions.TYPES else {"cluster": "THE-BATCH-SERVER"},
             )
         )
     example = _Part("source:batch", "Files, folders or globs of logs.", {}, {"path": "LOGS"})

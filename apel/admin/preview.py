@@ -13,7 +13,7 @@ from socket import gethostname
 from sqlalchemy import Connection, Engine
 
 from apel.admin.verdicts import Verdict, warning
-from apel.db import audit, migrate, outbox, policies, seen
+from apel.db import audit, migrate, outbox, policies, seen, submissions
 from apel.health import vos
 from apel.health.doubts import doubts
 from apel.health.model import Doubt
@@ -53,7 +53,7 @@ def preview(settings: Settings, conn: Connection | None) -> Iterator[Verdict]:
         yield from _filters(conn, settings)
         read = {row.name for row in audit.all_sources(conn) if row.host == gethostname()}
         unread = [source for source in unread if source.name not in read]
-    if any(source.type != "blah" for source in unread):
+    if any(source.type not in submissions.TYPES for source in unread):
         policy = in_force if has_books or in_force != Policy() else settings.policy
         yield from _trial(replace(settings, policy=policy), unread, is_first=not has_books)
 

@@ -120,13 +120,17 @@ def _qhost(subject: str, source: Source, file: File) -> Iterator[Verdict]:
 
 
 def _live(subject: str, live: Live) -> Iterator[Verdict]:
-    from apel.sources import sacct, schedds
+    from apel.sources import arc, sacct, schedds
 
-    probe, who, mend = (
-        (sacct.probe, "sacct answers", "see that `sacct --allusers` works for this user")
-        if live.sacct
-        else (schedds.probe, "every schedd answers", "see that `condor_history -name` works")
-    )
+    if live.arc:
+        probe, who = arc.probe, "ARC's database can be read"
+        mend = "run apel on the CE, as a user who can read ARC's control directory"
+    elif live.sacct:
+        probe, who = sacct.probe, "sacct answers"
+        mend = "see that `sacct --allusers` works for this user"
+    else:
+        probe, who = schedds.probe, "every schedd answers"
+        mend = "see that `condor_history -name` works"
     try:
         failures = [fault(subject, Unavailable(text), mend) for text in probe(live)]
     except ApelError as error:

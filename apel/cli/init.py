@@ -19,6 +19,7 @@ from apel.admin.verdicts import on_network
 from apel.cli.check import show
 from apel.cli.exits import say
 from apel.cli.options import DEFAULT_FILES, NAME, Converted, db_option
+from apel.db import submissions
 from apel.db.connect import database_url
 from apel.db.sqlite_file import network_file_system
 from apel.model.benchmarks import BENCHMARKS, BY_LOWER_NAME
@@ -146,9 +147,11 @@ def _sources(logs: Sequence[Path], cluster: str | None) -> list[Found]:
     found = [Found("", "path", os.path.abspath(log)) for log in logs] or discover.batch_systems()
     if not cluster:
         return found
-    if not logs and sum(each.type != "blah" for each in found) > 1:
+    if not logs and sum(each.type not in submissions.TYPES for each in found) > 1:
         raise ConfigError("--cluster names one batch server, and this host has several; give LOGS")
-    return [each if each.type == "blah" else each._replace(cluster=cluster) for each in found]
+    return [
+        each if each.type in submissions.TYPES else each._replace(cluster=cluster) for each in found
+    ]
 
 
 def _database(db: str | None, config: Path) -> str:

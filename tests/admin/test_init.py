@@ -26,7 +26,7 @@ def host(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(root / "bin"))
     for name in os.environ:
-        if name.startswith(("SGE_", "PBS_", "LSF_", "SLURM_", "APEL_")):
+        if name.startswith(("SGE_", "PBS_", "LSF_", "SLURM_", "ARC_", "APEL_")):
             monkeypatch.delenv(name)
 
     def write(name, text=""):
@@ -92,6 +92,16 @@ def test_each_system_is_asked_where_its_logs_are(host, tmp_path, monkeypatch):
     assert (condor.paths, server.paths) == ((str(jobs),), (str(daily),))
     assert slurm.live.sacct == (str(sacct),)
     assert "several" in apel("init", "--dry-run", "--cluster", "one", status=2).stderr
+
+
+def test_an_arc_ce_is_found_beside_its_batch_system(host, tmp_path):
+    host("var/spool/pbs/server_priv/accounting/20260310", pbs(1))
+    control = host("elsewhere/control/accounting/accounting.db", "no database").parents[1]
+    host("etc/arc.conf", f"[arex]\ncontroldir = {control}\n")
+    apel("init", "--cluster", "batch")
+    assert clusters(tmp_path) == {"pbs": "batch", "arc": ""}
+    assert load(tmp_path / "apel.cfg").sources[1].live.arc == (f"{control}/accounting",)
+    assert "fault    source arc" in apel("check", status=1).stdout
 
 
 def test_nothing_is_invented(host, tmp_path):
