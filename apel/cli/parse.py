@@ -31,6 +31,8 @@ from apel.parsers.formats.gridengine import TICKS
 from apel.reports import tables, usage
 from apel.settings.model import Settings
 from apel.settings.sources import Source, parse_timezone, parse_type
+from apel.sources import arc
+from apel.sources.live import Live
 
 _SOURCE_OPTIONS = (
     click.option(
@@ -166,15 +168,24 @@ def sources_for(settings: Settings, paths: Sequence[str], name: str | None = Non
                 "nothing to read: give a log's path, or settings with a [source:NAME]"
             )
         return sources
-    chosen: dict[str, Source] = {}
+    chosen: dict[tuple[str, bool], Source] = {}
     for path in paths:
-        source = next((each for each in sources if name or _takes_in(each, path)), Source())
-        earlier = chosen[source.name].paths if source.name in chosen else ()
-        chosen[source.name] = replace(source, paths=(*earlier, path), live=None)
+        is_arc = arc.is_database(path)
+        takers = (each for each in sources if name or _takes_in(each, path))
+        source = next(takers, Source())
+        earlier = chosen.get((source.name, is_arc))
+        if is_arc:
+            databases = earlier.live.arc if earlier and earlier.live else ()
+            live = replace(source.live or Live(), arc=(*databases, os.path.abspath(path)))
+            chosen[source.name, True] = replace(source, type="arc", paths=(), live=live)
+        else:
+            files = earlier.paths if earlier else ()
+            chosen[source.name, False] = replace(source, paths=(*files, path), live=None)
     return list(chosen.values())
 
 
 def _takes_in(source: Source, path: str) -> bool:
     parts = os.path.abspath(path).split(os.sep)
-    patterns = (os.path.abspath(pattern).split(os.sep) for pattern in source.paths)
+    own = (*source.paths, *(source.live.arc if source.live else ()))
+    patterns = (os.path.abspath(pattern).split(os.sep) for pattern in own)
     return any(len(each) <= len(parts) and all(map(fnmatchcase, parts, each)) for each in patterns)

@@ -162,6 +162,7 @@ def _ask(
 def _fetch(
     source: Source, live: Live, positions: dict[str, str], folder: Path
 ) -> Iterator[Fetched]:
-    from apel.sources import sacct, schedds
+    from apel.sources import arc, sacct, schedds
 
-    return (sacct.fetch if live.sacct else schedds.fetch)(live, source.options, positions, folder)
+    fetch = arc.fetch if live.arc else sacct.fetch if live.sacct else schedds.fetch
+    return fetch(live, source.options, positions, folder)
