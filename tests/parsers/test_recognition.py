@@ -28,11 +28,14 @@ def test_each_sample_is_recognised(parser, path):
     assert registry.recognise(head, None) is registry.recognise(head, parser.type) is parser
 
 
-@each_sample
+# Nobody edits the rows that apel fetches from ARC, and JSON with a title is no JSON.
+@pytest.mark.parametrize(
+    "path",
+    [path for _, path in EACH if path.name not in ("rows.jsonl", "sacct.json")],
+    ids=lambda path: path.name,
+)
 @pytest.mark.parametrize("title", [b"Jobs of March\n", b"\n\n# exported by hand\n \n"])
-def test_lines_above_the_log_lose_no_job(parser, path, title):
-    if path.name in ("sacct.json", "rows.jsonl"):
-        title = b"\n"  # one JSON document, and rows that apel writes itself, have no other
+def test_lines_above_the_log_lose_no_job(path, title):
     reading, plain = read(title + path.read_bytes() + b"\n\n"), read(path)
     assert reading.kept == plain.kept
     assert len(reading.rejected) <= len(plain.rejected) + title.startswith(b"Jobs")
