@@ -6,9 +6,10 @@ foreign keys, which would slow bulk loading and block dropping a partition.
 # ruff: noqa: F403
 
 from apel.db.schema.base import metadata as metadata
+from apel.db.schema.cloud import *
 from apel.db.schema.exchange import *
 from apel.db.schema.reading import *
 from apel.db.schema.runs import *
 from apel.db.schema.totals import *
 
-REVISION = "0005"  # the newest migration
+REVISION = "0006"  # the newest migration

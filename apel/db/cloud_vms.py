@@ -1,0 +1,241 @@
+"""VMs, their reports, and their usage by month. The caller holds the site's lock."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, and_, delete, func, select, update
+from sqlalchemy.sql.expression import Select
+
+from apel.db import bulk
+from apel.db.schema import cloud_months, clusters, vm_months, vm_reports, vm_shapes, vms
+from apel.messages.cloud import Report
+from apel.model.cloud_meter import COUNTERS, Counters, Meter
+
+SHAPE = tuple(name for name in vm_shapes.c.keys() if name in Report._fields)  # noqa: SIM118
+shape_of = attrgetter(*SHAPE)
+
+
+class Vm(NamedTuple):
+    """A row of `vms`. Read its meters with `meter_of`."""
+
+    id: int
+    uuid: str
+    measured: int | None
+    meter: str | None
+    pruned_meter: str | None
+
+
+class Stored(NamedTuple):
+    """A row of `vm_reports`, with the two things that booking needs of its shape."""
+
+    vm_id: int
+    measured: int
+    month: int
+    cluster_id: int
+    shape_id: int
+    uuid: str
+    name: str
+    storage_record: str
+    status: str
+    created: int | None
+    started: int | None
+    ended: int | None
+    suspended_s: int | None
+    wall_s: int | None
+    cpu_s: int | None
+    inbound_gb: int | None
+    outbound_gb: int | None
+    revision: int
+    message_id: int
+    service: str
+    cores: float | None
+
+
+class Booked(NamedTuple):
+    """What some reports give to a row of `vm_months`."""
+
+    status: str
+    started: int | None
+    used: Counters
+    doubts: int
+
+
+Months = dict[tuple[int, int, int], Booked]  # by VM, month and shape
+
+_KEY = ("vm_id", "measured")
+_COLUMNS = tuple(vm_reports.c.keys())
+_MONTH_COLUMNS = tuple(vm_months.c.keys())
+_STORED = select(vm_reports, *vm_shapes.c["service", "cores"]).join(
+    vm_shapes, vm_shapes.c.id == vm_reports.c.shape_id
+)
+
+
+def meter_of(text: str | None) -> Meter:
+    """One that has read nothing if there is no text."""
+    if not text:
+        return Meter()
+    return Meter._make([tuple(each) if type(each) is list else each for each in json.loads(text)])
+
+
+def shape_ids(conn: Connection, cluster_id: int, shapes: Iterable[Any]) -> dict[Any, int]:
+    """Each has the values of SHAPE. New ones are stored."""
+    distinct = list(dict.fromkeys(shapes))
+    rows = [(cluster_id, *shape) for shape in distinct]
+    ids = bulk.intern(conn, vm_shapes, ("cluster_id", *SHAPE), rows)
+    return dict(zip(distinct, ids, strict=True))
+
+
+def enrol(conn: Connection, cluster_id: int, uuids: Collection[str]) -> dict[str, Vm]:
+    """By UUID. New ones are stored."""
+
+    def known(wanted: Iterable[str]) -> dict[str, Vm]:
+        # The sum keeps a planner from reading all of a site's VMs.
+        mine = bulk.among(conn, vms.c.uuid, wanted), vms.c.cluster_id + 0 == cluster_id
+        rows = conn.execute(select(*vms.c[Vm._fields]).where(*mine))
+        return {vm.uuid: vm for vm in map(Vm._make, rows)}
+
+    found = known(uuids)
+    if new := [uuid for uuid in uuids if uuid not in found]:
+        bulk.insert(conn, vms, {"cluster_id": [cluster_id] * len(new), "uuid": new})
+        found |= known(new)
+    return found
+
+
+def with_reports_before(conn: Connection, month: int) -> list[Vm]:
+    old = select(vm_reports.c.vm_id).where(vm_reports.c.month.between(1, month - 1))
+    return list(map(Vm._make, conn.execute(select(*vms.c[Vm._fields]).where(vms.c.id.in_(old)))))
+
+
+def set_meters(conn: Connection, meters: Iterable[tuple[int, int, Meter | None]]) -> None:
+    """Each is a VM's id, the time of its last report, and its meter."""
+    rows = [(last, meter and json.dumps(meter), vm_id) for vm_id, last, meter in meters]
+    bulk.update_rows(conn, vms, ("measured", "meter"), ("id",), rows)
+
+
+def set_pruned_meters(conn: Connection, meters: Mapping[int, Meter]) -> None:
+    rows = [(json.dumps(meter), vm_id) for vm_id, meter in meters.items()]
+    bulk.update_rows(conn, vms, ("pruned_meter",), ("id",), rows)
+
+
+def same_keys(conn: Connection, new: Sequence[Stored]) -> dict[tuple[int, int], Stored]:
+    """The stored reports that may have the VM and the time of one of these."""
+    if not new:
+        return {}
+    times, measured = {each.measured for each in new}, vm_reports.c.measured
+    query = _STORED.where(
+        bulk.among(conn, vm_reports.c.vm_id, {each.vm_id for each in new}),
+        measured.between(min(times), max(times)),
+        bulk.among(conn, measured + 0, times),  # a filter, and not a probe for each VM and time
+    )
+    return {(each.vm_id, each.measured): each for each in map(Stored._make, conn.execute(query))}
+
+
+def reports_of(conn: Connection, vm_ids: Iterable[int]) -> Iterator[Stored]:
+    """By VM, in order of time."""
+    query = _STORED.where(bulk.among(conn, vm_reports.c.vm_id, vm_ids))
+    return map(Stored._make, conn.execute(query.order_by(*vm_reports.c[_KEY])))
+
+
+def add_reports(conn: Connection, new: Sequence[Stored], replaced: Sequence[Stored]) -> None:
+    bulk.delete_rows(conn, vm_reports, _KEY, [(each.vm_id, each.measured) for each in replaced])
+    bulk.insert_rows(conn, vm_reports, _COLUMNS, list(map(attrgetter(*_COLUMNS), new)))
+
+
+def restamp(conn: Connection, reports: Iterable[Stored], column: str, value: int) -> None:
+    """Give them another revision or message."""
+    rows = [(value, each.vm_id, each.measured) for each in reports]
+    bulk.update_rows(conn, vm_reports, (column,), _KEY, rows)
+
+
+def clear_months(conn: Connection, vm_ids: Iterable[int], first_month: int) -> None:
+    own = bulk.among(conn, vm_months.c.vm_id, vm_ids)
+    conn.execute(delete(vm_months).where(own, vm_months.c.month + 0 >= first_month))
+
+
+def add_months(conn: Connection, months: Months) -> None:
+    """Add to what is there. The status and the start are replaced."""
+    rows = [(*key, m.status, m.started, *m.used, m.doubts) for key, m in months.items()]
+    if not rows:
+        return
+    sums = (
+        f"{name} = COALESCE(vm_months.{name} + excluded.{name}, vm_months.{name}, excluded.{name})"
+        for name in (*COUNTERS, "doubts")
+    )
+    statement = (
+        f"INSERT INTO vm_months ({', '.join(_MONTH_COLUMNS)}) {{}} "
+        "ON CONFLICT (vm_id, month, shape_id) DO UPDATE "
+        f"SET status = excluded.status, started = excluded.started, {', '.join(sums)}"
+    )
+    if conn.dialect.name == "postgresql":
+        arrays = ", ".join(f"%s::{each.type.compile(conn.dialect)}[]" for each in vm_months.c)
+        columns = tuple(map(list, zip(*rows, strict=True)))
+        conn.exec_driver_sql(statement.format(f"SELECT * FROM unnest({arrays})"), columns)
+    else:
+        marks = ", ".join("?" * len(_MONTH_COLUMNS))
+        conn.exec_driver_sql(statement.format(f"VALUES ({marks})"), rows)
+
+
+def note_months(
+    conn: Connection, cluster_id: int, measured: Mapping[tuple[int, str], bool], message_id: int
+) -> None:
+    """These months and services have changed. Each comes with whether a VM was measured in it."""
+    row = cloud_months.c
+    here = row.cluster_id == cluster_id, bulk.among(conn, row.month, {m for m, _ in measured})
+    found = conn.execute(select(row.month, row.service, row.measured).where(*here))
+    known = {(month, service): flag for month, service, flag in found}
+    changed = [
+        (flag or known[key], message_id, cluster_id, *key)
+        for key, flag in measured.items()
+        if key in known
+    ]
+    key_names = cloud_months.primary_key.columns.keys()
+    bulk.update_rows(conn, cloud_months, ("measured", "message_id"), key_names, changed)
+    new = [
+        (cluster_id, *key, flag, False, message_id)
+        for key, flag in measured.items()
+        if key not in known
+    ]
+    bulk.insert_rows(conn, cloud_months, row.keys(), new)
+
+
+def set_summarised(conn: Connection, cluster_id: int, month: int, services: Iterable[str]) -> None:
+    """These services, and no others, have summaries for the month."""
+    row = cloud_months.c
+    here = update(cloud_months).where(row.cluster_id == cluster_id, row.month == month)
+    conn.execute(here.values(summarised=bulk.among(conn, row.service, services)))
+
+
+def counted_months() -> Select[Any]:
+    """A query with no columns yet, of the usage that no summary stands in for."""
+    month, shape, row = vm_months.c, vm_shapes.c, cloud_months.c
+    alike = row.cluster_id == shape.cluster_id, row.month == month.month
+    return (
+        select()
+        .select_from(vm_months)
+        .join(vm_shapes, shape.id == month.shape_id)
+        .join(cloud_months, and_(*alike, row.service == shape.service))
+        .where(row.measured | ~row.summarised)
+    )
+
+
+def full_reports() -> Select[Any]:
+    """Rows with the fields of a Report."""
+    columns = {**vm_shapes.c, **vm_reports.c, "site": clusters.c.site}
+    return (
+        select(*(columns[name] for name in Report._fields))
+        .join_from(vm_reports, vm_shapes, vm_shapes.c.id == vm_reports.c.shape_id)
+        .join(clusters, clusters.c.id == vm_reports.c.cluster_id)
+    )
+
+
+def undated(conn: Connection, *conditions: Any) -> int:
+    """How many VMs have nothing but reports with no time."""
+    query = (
+        select(func.count(vms.c.id.distinct()))
+        .join_from(vms, vm_reports, vm_reports.c.vm_id == vms.c.id)
+        .join(vm_shapes, vm_shapes.c.id == vm_reports.c.shape_id)
+        .join(clusters, clusters.c.id == vms.c.cluster_id)
+    )
+    return conn.scalar(query.where(vms.c.measured < 0, *conditions)) or 0
