@@ -153,6 +153,7 @@ def test_what_waits_in_the_logs_is_read_first(lite):
 def test_nothing_is_pruned_while_a_source_is_missing(lite):
     lite.publish("[source:gone]\npath = gone/log")
     lite.write("log", pbs(1))
+    lite.run("parse", status=1)
     lite.run("prune", "--before", "2026-04", "--yes", status=1)
     assert len(lite.jobs()) == 1
 
