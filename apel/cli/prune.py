@@ -13,12 +13,12 @@ from apel.cli.exits import say
 from apel.cli.options import DAYS, existing_database, with_settings
 from apel.cli.send import warn_of_unapplied
 from apel.db import rejects, retention, schema
-from apel.db.connect import transact
 from apel.ingest.reading import Request
 from apel.ingest.run import unread
 from apel.model.errors import ConfigError, Unavailable
 from apel.model.text import counted
 from apel.model.times import DAY_S, add_months, month_of, month_text, time_text
+from apel.reports import parquet
 from apel.settings.model import Settings
 from apel.totals.apply import refresh
 from apel.totals.prune import Plan, plan, prune
@@ -67,6 +67,8 @@ def command(
     """
     if not before and age is None:
         raise ConfigError("give --before, --identities-older-than, or both")
+    if archive:
+        parquet.check_installed()
     asked = month_of(before.start) if before else 0
     if asked > (now := month_of(int(time.time()) // DAY_S)):
         raise ConfigError(f"{month_text(now)} is not over, so it cannot be sealed")
@@ -86,9 +88,7 @@ def command(
         if not yes:
             click.confirm("This cannot be undone. Go on?", abort=True, err=True)
         keep = partial(_archive, engine, archive) if archive else None
-        others = partial(kinds.prune, before=sealed_before, identities_before=identities_before)
-        transact(engine, others)
-        prune(engine, sealed_before, identities_before, keep)
+        prune(engine, sealed_before, identities_before, kinds.prune, keep)
 
 
 def _read_first(engine: Engine, settings: Settings) -> None:
@@ -128,10 +128,9 @@ def _name_waiting(conn: Connection, settings: Settings) -> None:
 
 
 def _archive(engine: Engine, folder: Path, month: int) -> None:
-    from apel.reports.parquet import archive_month
-
     with engine.connect() as conn:
-        click.echo(f"wrote {archive_month(conn, month, folder)}")
+        if path := parquet.archive_month(conn, month, folder):
+            click.echo(f"wrote {path}")
 
 
 def _show(before: int, steps: Plan) -> None:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, Double, Table, case, cast, inspect, null
 
-from apel.db import sums
+from apel.db import apel_views, sums
 from apel.db.measures import MEASURES, in_sql
 from apel.db.schema import daily_spread, daily_totals, monthly_totals
 from apel.db.sums import Number, Sums
@@ -11,7 +11,7 @@ from apel.model.events import FACTS, JOB_OUTCOMES
 NAMES = (
     "VJobRecords", "VSummaries", "VSuperSummaries", "VNormalisedSummaries",
     "VNormalisedSuperSummaries", "VSyncRecords", "jobs", "monthly_summaries",
-    "daily_summaries",
+    "daily_summaries", *apel_views.NAMES,
 )  # fmt: skip
 
 _RATED_EVENTS = """
@@ -65,6 +65,7 @@ def create(conn: Connection) -> None:
         sql.jobs(),
         sql.monthly_summaries(),
         sql.daily_summaries(),
+        *apel_views.bodies(conn).values(),
     )
     for name, body in zip(NAMES, bodies, strict=True):
         conn.exec_driver_sql(f"CREATE VIEW {name} AS {body}")

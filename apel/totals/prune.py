@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Engine
 from apel.db import clusters, interned, locks, outbox, policies, queries, retention, state, totals
 from apel.db.connect import transact
 from apel.db.queries import Selection
-from apel.model.times import days_of, first_day, month_of, month_text
+from apel.model.times import first_day, month_of, month_text
 from apel.totals.summariser import rebuild_months, summarise
 
 
@@ -61,28 +61,31 @@ def prune(
     engine: Engine,
     before: int,
     identities_before: int,
+    others: Callable[[Connection, int, int], None],
     archive: Callable[[int], None] | None = None,
 ) -> None:
     """Each step can be repeated, so a prune that was cut off is finished by running it again.
 
-    `archive` is given each month once it is sealed, and before its events go.
+    `archive` is given each month once it is sealed, and before its events go. `others` prunes
+    what a centre has beside jobs.
     """
     months = transact(engine, partial(_seal, before=before))
     with engine.connect() as conn:
         cluster_ids = list(clusters.by_id(conn))
     for month in months:
-        if archive and _has_events(engine, month):
+        if archive:
             archive(month)
         transact(engine, partial(retention.drop_events, cluster_ids=cluster_ids, month=month))
-    transact(engine, partial(retention.drop_traces, before=before))
+
+    def drop_the_rest(conn: Connection) -> None:
+        locks.all_clusters(conn)
+        retention.drop_traces(conn, before)
+        others(conn, before, identities_before)
+
+    transact(engine, drop_the_rest)
     if identities_before:
         transact(engine, partial(_forget, before=identities_before))
         retention.overwrite_free_space(engine)
-
-
-def _has_events(engine: Engine, month: int) -> bool:
-    with engine.connect() as conn:
-        return bool(list(queries.single_events(conn, Selection(days_of(month)), limit=1)))
 
 
 def _seal(conn: Connection, before: int) -> list[int]:

@@ -8,13 +8,14 @@ import pytest
 from psycopg2.errors import InsufficientPrivilege
 from sqlalchemy import text
 
-from apel.db import views
+from apel.db import apel_views, views
 from tests.paths import ROOT
 from tests.records import APRIL, blah, gridengine, pbs
 from tests.site import Site
 
 MANUAL = (ROOT / "docs/sql.md").read_text()
 *QUERIES, ROLE = re.findall(r"```sql\n(.*?)```", MANUAL, re.DOTALL)
+OF_JOBS = [name for name in views.NAMES if name not in apel_views.NAMES]
 
 KEY = "UpdateTime Site Month Year GlobalUserName VO VOGroup VORole SubmitHost"
 TIMES = "NodeCount Processors EarliestEndTime LatestEndTime WallDuration CpuDuration"
@@ -46,7 +47,7 @@ def filled(site):
 
 def test_the_columns_are_apel_s_and_the_manual_s(site):
     with filled(site).connection() as conn:
-        found = {name: conn.execute(text(f"SELECT * FROM {name}")).keys() for name in views.NAMES}
+        found = {name: conn.execute(text(f"SELECT * FROM {name}")).keys() for name in OF_JOBS}
     for name, columns in APEL_COLUMNS.items():
         assert [each.lower() for each in found.pop(name)] == columns.lower().split()
         assert site.sql(f"SELECT {', '.join(columns.split())} FROM {name}")
@@ -86,7 +87,7 @@ def test_the_manual_s_role_reads_the_views_and_nothing_else(tmp_path, postgres):
     site.sql(ROLE)
     with closing(psycopg2.connect(site.db.replace("apel@", "apel_reader@"))) as conn:
         conn.autocommit, cursor = True, conn.cursor()
-        for query in (*QUERIES, *(f"SELECT * FROM {name}" for name in views.NAMES)):
+        for query in (*QUERIES, *(f"SELECT * FROM {name}" for name in OF_JOBS)):
             cursor.execute(query)
             assert cursor.fetchall()
         for statement in "SELECT * FROM events", "DELETE FROM daily_totals", "DROP VIEW jobs":
