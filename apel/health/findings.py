@@ -13,7 +13,7 @@ from apel.health.model import Books, Finding, Level
 from apel.model.errors import ApelError
 from apel.model.text import counted
 from apel.model.times import DAY_S, month_text, time_text
-from apel.reports import pledges
+from apel.reports import budgets, pledges
 from apel.reports.reader import Reader
 from apel.sources import files
 from apel.totals.apply import UNAPPLIED, proposed
@@ -40,6 +40,7 @@ def findings(books: Books) -> Iterator[Finding]:
         _certificates,
         _exchange,
         _pledges,
+        _budgets,
     ):
         yield from find(books)
 
@@ -157,6 +158,11 @@ def _certificates(books: Books) -> Iterator[Finding]:
 def _pledges(books: Books) -> Iterator[Finding]:
     for text in pledges.falling_behind(Reader(books.conn, books.settings)):
         yield Finding(Level.WARNING, "pledge", text)
+
+
+def _budgets(books: Books) -> Iterator[Finding]:
+    for text in budgets.warnings(Reader(books.conn, books.settings)):
+        yield Finding(Level.WARNING, "budget", text)
 
 
 def _exchange(books: Books) -> Iterator[Finding]:

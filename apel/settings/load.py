@@ -9,7 +9,7 @@ from pathlib import Path
 
 from apel.model.errors import ConfigError
 from apel.model.times import day_of, month_of
-from apel.settings import links, policy, serve, sources, targets
+from apel.settings import budgets, links, policy, serve, sources, targets
 from apel.settings.model import Settings
 from apel.settings.section import (
     Line,
@@ -28,6 +28,7 @@ _LABELLED = (
     "source",
     "capacity",
     "pledge",
+    "budget",
     "viewer",
     *(kind for kind in policy.KINDS if kind not in _SINGLE),
 )
@@ -135,6 +136,7 @@ def from_sections(
         sites_quiet_after_days=receive.number("quiet_after_days", 7),
         capacities=targets.capacities(sections["capacity"]),
         pledges=targets.pledges(sections["pledge"]),
+        budgets=tuple(map(budgets.budget, sections["budget"])),
         serving=serve.serving(single("serve"), sections["viewer"]),
     )
     every = [section for of_a_kind in sections.values() for section in of_a_kind]

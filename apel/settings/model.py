@@ -5,6 +5,7 @@ from pathlib import Path
 
 from apel.model.endpoint import Endpoint
 from apel.policy.model import Policy
+from apel.settings.budgets import Budget
 from apel.settings.links import Publishing
 from apel.settings.serve import Serving
 from apel.settings.sources import Source
@@ -29,5 +30,6 @@ class Settings:
     idle_months: frozenset[int] = frozenset()  # those that are known to have no jobs
     capacities: tuple[Capacity, ...] = ()
     pledges: tuple[Pledge, ...] = ()
+    budgets: tuple[Budget, ...] = ()
     serving: Serving = field(default_factory=Serving)
     warnings: tuple[str, ...] = ()  # slips that the settings can be used with
