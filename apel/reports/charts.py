@@ -127,9 +127,13 @@ def _bare(colours: Sequence[int], root: Any) -> Any:
     """Drop pygal's styles, its script, and the data that only the script reads."""
     for node in root.xpath("comment() | title | defs | .//desc"):
         node.getparent().remove(node)
+    for node in root.xpath(".//*[@style]"):
+        del node.attrib["style"]
     for number, colour in enumerate(colours):
         for group in root.xpath(f".//g[contains(@class, 'serie-{number} ')]"):
             group.set("class", f"series c{colour}")
+    for guide in root.xpath(".//g[text = '100%']/path"):
+        guide.set("class", "whole")
     for link in root.xpath(".//a"):
         address = next(value for name, value in link.items() if name.endswith("href"))
         link.attrib.clear()

@@ -15,6 +15,7 @@ from apel.reports.sheet import COLOURS, Sheet
 
 TOP = 10
 
+_MOST_TILES = 8
 _MOST_LISTED = 50  # rows under a chart
 _RECENT_DAYS = 31  # what needs single jobs is quick only for so many
 _TITLES = {"vo": "Usage by virtual organisation", "site": "Sites side by side"}
@@ -45,7 +46,7 @@ def tiles(sheet: Sheet) -> list[Tile]:
         )
         for name in names
         if total[name] or name in names[:2]
-    ]
+    ][:_MOST_TILES]
 
 
 def has(sheet: Sheet, key: str, at_least: int = 1) -> bool:
@@ -159,7 +160,7 @@ def pledge(sheet: Sheet) -> Panel | None:
         title="Work against pledge",
         about="Work as a share of the pledge in each month, and for each pledge year so far.",
         chart=charts.abreast(time.labels, scaled, PERCENT),
-        legend=series,
+        legend=series if len(series) > 1 else (),
         behind=sheet.behind(time, series, share),
         grid=_pledge_years(sheet, rows, {each.name: each.colour for each in series}),
         links=sheet.links.of_pledges(sheet.request),
@@ -186,14 +187,14 @@ def _pledge_series(sheet: Sheet, rows: Sequence[Row], months: Sequence[str]) -> 
 
 def _pledge_years(sheet: Sheet, rows: Sequence[Row], colours: dict[str, int]) -> Grid:
     shown, unit = pledges.figures(), sheet.shown(WORK).in_a_sentence
-    columns = [Column("VO", "text"), Column("Pledge year", "time"), Column("Delivered")]
+    columns = [Column("VO", "text"), Column("Pledge year", "text"), Column("Delivered")]
     columns += [Column(f"{heading(name)} {unit}", "extra") for name in ("delivered", "pledged")]
     lines = []
     for row in pledges.years(rows):
         title = sheet.name(pledges.title(row))
         cells = [
             Cell(title, sheet.links.about(sheet.request, {"vo": row["vo"]})),
-            Cell(f"{row['year']}, to {row['month']}"),
+            Cell(f"{row['year']}, to {period_in_words(parse_period(row['month']))}"),
             *(Cell(shown[name].text(row[f"year_{name}"])) for name in reversed(pledges.OF_A_YEAR)),
         ]
         lines.append(Line(cells, min(row["year_fraction"] or 0, 1), colours[title]))
@@ -234,7 +235,7 @@ def sentence(note: str) -> str:
 
 
 def _recent(sheet: Sheet) -> tuple[Sheet, str]:
-    """The last days of the selection, and words for them if they are not all of it."""
+    """The last month of the selection, and words for them if they are not all of it."""
     if len(sheet.days) <= _RECENT_DAYS:
         return sheet, ""
     last = parse_period(sheet.rows(("month",), ("jobs",))[-1]["month"])

@@ -170,6 +170,7 @@ class Sheet:
         """The largest by the first figure, with a bar for that."""
         request = self.asking((key,), figures, sort=(Order(figures[0], True),))
         found = answer(self.reader, replace(request, top=top))
+        found = replace(found, rows=[row for row in found.rows if row[figures[0]] is not None])
         cut = f": the first {top} of {top + found.cut:,}" if found.cut else ""
         return Panel(
             id=id,

@@ -1,4 +1,4 @@
-"""Headless Chromium, driven over its DevTools pipe. It can resolve no name."""
+"""Headless Chromium, driven over its DevTools pipe. It can reach only loopback."""
 
 import json
 import os
@@ -24,7 +24,7 @@ class Browser:
                 "sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", program,
                 "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
                 "--remote-debugging-pipe", "--disable-background-networking", "--no-proxy-server",
-                "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND",
+                "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
                 "--hide-scrollbars", f"--user-data-dir={self.folder}",
             ],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
@@ -58,11 +58,36 @@ class Browser:
     def seen(self, method):
         return [each["params"] for each in self.events if each["method"] == method]
 
-    def open(self, path, width=1200):
+    def open(self, address, width=1200):
+        """A file's path or a URL."""
         size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call("Page.navigate", url=address if isinstance(address, str) else address.as_uri())
+        self.wait_for_page()
+
+    def click(self, selector):
+        """With the mouse, on the first that is shown, and wait for the page that it leads to."""
+        nodes = f"[...document.querySelectorAll({json.dumps(selector)})]"
+        box = self.evaluate(
+            f"(node => (node.scrollIntoView({{block: 'center', inline: 'center'}}),"
+            f" node.getClientRects()[0].toJSON()))({nodes}.find(node => node.checkVisibility()))"
+        )
+        self.events.clear()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        for type in "mousePressed", "mouseReleased":
+            self.call("Input.dispatchMouseEvent", type=type, x=x, y=y, button="left", clickCount=1)
+        self.wait_for_page()
+
+    def press(self, key):
+        """Tab or Enter."""
+        code, text = {"Tab": (9, ""), "Enter": (13, "\r")}[key]
+        for type in "keyDown", "keyUp":
+            self.call(
+                "Input.dispatchKeyEvent", type=type, key=key, windowsVirtualKeyCode=code, text=text
+            )
+
+    def wait_for_page(self):
         while not self.seen("Page.loadEventFired"):
             self.receive()
 

@@ -1,0 +1,1 @@
+"""The read-only portal of `apel serve`: pages, the API and metrics."""
