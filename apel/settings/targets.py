@@ -62,8 +62,8 @@ def pledges(sections: Sequence[Section]) -> tuple[Pledge, ...]:
 def _capacity(section: Section) -> Capacity:
     capacity = Capacity(
         name=section.label,
-        cores=section.number("cores", 0, 10**9),
-        gpus=section.number("gpus", 0, 10**9),
+        cores=section.number("cores", 0, 10**9, zero=True),
+        gpus=section.number("gpus", 0, 10**9, zero=True),
         site=section.name("site"),
         cluster=section.name("cluster"),
         queues=section.words("queue"),
@@ -84,7 +84,7 @@ def _pledge(section: Section) -> Pledge:
         cluster=section.name("cluster"),
         days=days(section),
         year_starts=section.value("year_starts", _month, 4),
-        warn_below=section.value("warn_below", _percentage, 0.8),
+        warn_below=section.value("warn_below", percentage, 0.8),
     )
     section.finish()
     section.require("vo", "value")
@@ -107,8 +107,12 @@ def _month(text: str) -> int:
     raise ValueError("give a month, such as April or 4")
 
 
-def _percentage(text: str) -> float:
+def percentage(text: str) -> float:
+    """As a fraction. Raises ValueError."""
     number = text.removesuffix("%").strip()
     if text != "0" and not (text.endswith("%") and number.isdecimal() and int(number) <= 100):
         raise ValueError("give a whole percentage, such as 80%, or 0 for no warning")
     return int(number) / 100
+
+
+_percentage = percentage
