@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 
 from apel.model.errors import BadRecord
@@ -271,10 +271,11 @@ class Table(Columns):
         longer: dict[int, _Ways] = {}
         if column in self._free:
             earlier: _Ways = {}
+            ends_at = self._possible_ends(column, cells, most)
             for end in range(min(ways) + 1, most + 1):
                 if end - 1 in ways:
                     earlier = dict(list((earlier | ways[end - 1]).items())[:2])
-                if end == most or column < self._last_elastic:
+                if end in ends_at:
                     longer[end] = {values: (*ends, end) for values, ends in earlier.items()}
             return longer
         span = _MOST_ITEMS if column in self._holding else 1
@@ -286,6 +287,18 @@ class Table(Columns):
                     more = {values + value: (*ends, end) for values, ends in found.items()}
                     longer[end] = dict(list((longer.get(end, {}) | more).items())[:2])
         return longer
+
+    def _possible_ends(self, column: int, cells: list[str], most: int) -> Container[int]:
+        """Where free text can end, going by the next column that is never blank."""
+        if column == self._last_elastic:
+            return (most,)
+        ends = range(column + 1, most + 1)
+        for distance, later in enumerate(range(column + 1, len(self.names))):
+            if later in self._free or later in self._holding:
+                break
+            if not (fits := self._forms[later].fullmatch)(""):
+                return {end for end in ends if fits(cells[end + distance])}
+        return ends
 
     def _is_glued(self, cells: list[str]) -> bool:
         """Whether these cells end in a whole row, and begin like one that was cut short."""
