@@ -333,3 +333,8 @@ def test_a_refusal_names_the_shape_and_the_command_to_use(kind, text, named):
     assert kind.signature.search(text)
     with pytest.raises(ConfigError, match=f"{named}.*sacct -a -P -D"):
         kind.refuse(text + "\n")
+
+
+def test_xdmod_is_recognised_whatever_the_state():
+    row = (SAMPLES / "xdmod-columns.sacct").read_text().splitlines()[0]
+    assert read(row.replace("COMPLETED", "NEW_STATE")).only.outcome == ""
