@@ -1,8 +1,7 @@
 """One ad, read lazily: literals in Python, and anything else by classad2."""
 
 import re
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Container, Iterable
 
 from apel.classad import expressions
 from apel.classad.expressions import STRING, Attributes, Value
@@ -32,7 +31,7 @@ class Ad:
         self,
         texts: dict[str, str],
         whole: Callable[[], dict[str, str]] | None = None,
-        wanted: frozenset[str] = frozenset(),
+        wanted: Container[str] = (),
     ) -> None:
         self.texts = texts
         self._whole, self._wanted = whole, wanted
@@ -73,11 +72,7 @@ class Ad:
         return ""
 
     def evaluate(self, expression: str) -> Value:
-        names = expressions.words(expression)
-        at_hand = not self._whole or self._wanted.issuperset(names)
-        if at_hand and (known := _over_literals(expression, *map(self.texts.get, names))):
-            return known[0]
-        return expressions.evaluate(expression, self.reach(names))
+        return expressions.evaluate(expression, self.reach(expressions.words(expression)))
 
     def reach(self, names: Iterable[str]) -> Attributes:
         """These attributes, and all that they refer to."""
@@ -92,17 +87,6 @@ class Ad:
                 found[name] = self.texts[name]
                 waiting += [(word, (*path, name)) for word in expressions.words(found[name])]
         return tuple(sorted(found.items()))
-
-
-@lru_cache(maxsize=4096)
-def _over_literals(expression: str, *texts: str | None) -> tuple[Value] | None:
-    """The value, from the texts of the names in it. None if one of those refers to others."""
-    given = {
-        name: text for name, text in zip(expressions.words(expression), texts, strict=True) if text
-    }
-    if not all(map(is_literal, given.values())):
-        return None
-    return (expressions.evaluate(expression, tuple(given.items())),)
 
 
 def is_literal(text: str) -> bool:
