@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests import records
 from tests.parsers.reading import line_of, read
 from tests.parsers.samples import CONDOR
 from tests.paths import WRITTEN
@@ -82,6 +83,11 @@ def test_an_ad_that_is_cut_lends_nothing_to_the_next():
     for length in range(cut.index("BytesSent"), len(cut), 97):
         reading = read(f"{cut[:length]}{whole}*** end")
         assert (reading.kept, len(reading.rejected)) == ([], 1)
+
+
+def test_one_jobs_attribute_does_not_get_a_history_file_refused():
+    reading = read(records.ad(1, EpochWriteDate=1) + records.ad(2))
+    assert (list(reading.by_job), len(reading.rejected)) == (["ce#2.0#1"], 1)
 
 
 def test_a_line_break_in_an_ads_number_is_rejected():

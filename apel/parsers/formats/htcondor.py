@@ -45,7 +45,7 @@ ATTRIBUTES = (
 )  # fmt: skip
 # What the stock RequestMemory refers to. With these at hand, it needs no second pass over the ad.
 _OFTEN_REFERRED_TO = ("memoryusage", "undefined")
-_EPOCH = re.compile(r"(?m)^\*\*\* (?:EPOCH |.*RunInstanceId=)|^EpochWriteDate = ")
+_EPOCH = re.compile(r"(?m)^\*\*\* (?:EPOCH |.*RunInstanceId=)")
 
 
 def expressions_of(options: Options) -> list[str]:
@@ -74,7 +74,8 @@ class _Ads(Parser):
 
     @classmethod
     def refuse(cls, head: str) -> None:
-        if _EPOCH.search(head):
+        # A submitter can set any attribute, so where there are banners, they alone decide.
+        if _EPOCH.search(head) if "\n***" in head else "\nEpochWriteDate = " in head:
             raise ConfigError(
                 "this is HTCondor's epoch history, which has an ad for each attempt; read `history`"
             )
