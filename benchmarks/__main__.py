@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import centre, correction, history, loading, pool
+from benchmarks import centre, cloud, correction, history, loading, pool
 from benchmarks.bench import Bench, Figure
 
 
@@ -17,14 +17,17 @@ def matching(_: Bench) -> Iterator[Figure]:
 
 
 BENCHMARKS = {
-    "lines": loading.lines,
+    "gridengine": loading.gridengine,
+    "pbs": loading.pbs,
     "htcondor": loading.htcondor,
     "slurm": loading.slurm,
     "blah": loading.blah,
     "peer": loading.peer,
     "history": history.history,
+    "years": history.years,
     "correction": correction.correction,
     "centre": centre.centre,
+    "cloud": cloud.cloud,
     "pool": matching,
 }
 _MOST_MB = 200
@@ -43,13 +46,16 @@ def main() -> None:
     parser.add_argument(
         "--peer",
         metavar="COMMAND",
-        help="your script that runs APEL, given `gridengine LOG`, `pbs LOG` or `load SPOOL`",
+        help="your script that runs APEL, given `gridengine|pbs LOG` or `load|cloud SPOOL`",
+    )
+    parser.add_argument(
+        "--baseline", type=Path, metavar="FOLDER", help="log writers and bare loops to compare with"
     )
     given = parser.parse_args()
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     with (
         tempfile.TemporaryDirectory(prefix="apel-benchmarks-") as folder,
-        closing(Bench(Path(folder), given.scale, given.rounds, given.peer)) as bench,
+        closing(Bench(Path(folder), given.scale, given.rounds, given.peer, given.baseline)) as bench,
     ):
         peaks = {}
         for name in given.only:

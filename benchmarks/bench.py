@@ -1,6 +1,7 @@
 """What every benchmark needs: logs, sites, a stopwatch for whole processes, and a result."""
 
 import json
+import math
 import os
 import shutil
 import statistics
@@ -28,6 +29,13 @@ value = 15
 [send]
 to = spool:spool
 """
+# For each kind of log: the baseline's name for it, its writer and its loop.
+_BASELINES = {
+    "gridengine": ("sge", "make_logs.py", "bare_loop.py"),
+    "pbs": ("pbs", "make_logs.py", "bare_loop.py"),
+    "htcondor": ("htcondor", "make_more_logs.py", "bare_more.py"),
+    "slurm": ("slurm", "make_more_logs.py", "bare_more.py"),
+}
 
 
 class Figure(NamedTuple):
@@ -44,18 +52,18 @@ def at_most(work: str, seconds: float, base: float, most: float) -> Figure:
 
 class Site:
     def __init__(
-        self, bench: "Bench", *paths: Path, postgresql: bool = False, more: str = ""
+        self, bench: "Bench", *paths: Path, postgresql: bool = False, more: str = "", source: str = ""
     ) -> None:
         self.bench = bench
         self.folder = bench.new_folder()
         self.db = bench.postgres.new_database() if postgresql else str(self.folder / "apel.db")
         self.config = self.folder / "apel.cfg"
-        self.paths = paths
+        self.paths, self.source = paths, source
         self.configure(more)
 
     def configure(self, more: str) -> None:
         sources = (
-            f"[source:s{n}]\npath = {path}\nqhost = off\n" for n, path in enumerate(self.paths)
+            f"[source:s{n}]\npath = {path}\nqhost = off\n{self.source}" for n, path in enumerate(self.paths)
         )
         self.config.write_text(SETTINGS.format(db=self.db) + more + "\n" + "".join(sources))
 
@@ -84,8 +92,9 @@ class Site:
 
 
 class Bench:
-    def __init__(self, folder: Path, scale: float, rounds: int, peer: str | None) -> None:
+    def __init__(self, folder: Path, scale: float, rounds: int, peer: str | None, baseline: Path | None) -> None:
         self.folder, self.scale, self.rounds, self.peer = folder, scale, rounds, peer
+        self.baseline = baseline
         self.peaks_mb: list[float] = []
         self._numbers = count()
         self._logs: dict[object, tuple[Path, Totals]] = {}
@@ -106,12 +115,31 @@ class Bench:
         folder.mkdir()
         return folder
 
-    def log(self, kind: str, full_size: int, **options: int) -> tuple[Path, Totals]:
+    def log(self, kind: str, full_size: int, **options: object) -> tuple[Path, Totals]:
         if (key := (kind, full_size, *options.items())) not in self._logs:
             path = self.new_folder() / f"{kind}.log"
             self._logs[key] = path, write_log(kind, path, self.jobs(full_size), **options)
             os.sync()
         return self._logs[key]
+
+    def baseline_log(self, kind: str, full_size: int) -> tuple[Path, Totals]:
+        """One that the baseline's own loop can read, if there is a baseline."""
+        if not self.baseline:
+            return self.log(kind, full_size)
+        path, (name, writer, _) = self.new_folder() / f"{kind}.log", _BASELINES[kind]
+        words = self.baseline / writer, name, self.jobs(full_size), 1, path
+        printed = json.loads(subprocess.check_output([sys.executable, *map(str, words)]))
+        os.sync()
+        return path, Totals(*(printed[name] for name in Totals._fields))
+
+    def bare_loop(self, kind: str, log: Path) -> float:
+        """Time the baseline's loop, which stores and sums the jobs, and checks nothing."""
+        if not self.baseline:
+            return math.nan
+        folder, (name, _, loop) = self.new_folder(), _BASELINES[kind]
+        seconds = self.time(sys.executable, self.baseline / loop, name, log, folder / "bare.db")
+        shutil.rmtree(folder)
+        return seconds
 
     def time(self, *command: object, ours: bool = False) -> float:
         """Seconds on the wall clock. The memory is the largest process's, workers included."""
@@ -134,10 +162,10 @@ class Bench:
         return [statistics.median(times) for times in zip(*taken, strict=True)]
 
     def first_run(
-        self, totals: Totals, *paths: Path, command: str = "run", postgresql: bool = False
+        self, totals: Totals, *paths: Path, command: str = "run", postgresql: bool = False, source: str = ""
     ) -> float:
         """Time a command on a new database, and check what it stored."""
-        site = Site(self, *paths, postgresql=postgresql)
+        site = Site(self, *paths, postgresql=postgresql, source=source)
         seconds = site.time(command)
         site.check(totals)
         self.disk_bytes = site.disk_bytes()

@@ -1,4 +1,4 @@
-"""Correcting the VO and the benchmark of every job."""
+"""Correcting the VO and the benchmark of every job, in a way that splits no group."""
 
 from collections.abc import Iterator
 
@@ -39,5 +39,5 @@ def correction(bench: Bench) -> Iterator[Figure]:
             raise SystemExit("the new scores were not applied")
         site.remove()
     what = f"{totals.jobs:,} jobs on {len(hosts):,} hosts in {_BUCKETS} buckets"
-    yield at_most(f"`apel policy plan`, {what} / parsing them", planned, parsed, 0.5)
-    yield at_most("`apel policy apply` / parsing them", applied, parsed, 0.5)
+    yield at_most(f"`apel policy plan`, {what} / parsing them", planned, parsed, 0.2)
+    yield at_most("`apel policy apply` / parsing them", applied, parsed, 0.2)

@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import partial
 from itertools import count, islice
 from operator import add
@@ -55,6 +55,19 @@ def history(bench: Bench) -> Iterator[Figure]:
     )
     large.remove()
     shutil.rmtree(folder)
+
+
+def years(bench: Bench) -> Iterator[Figure]:
+    """At 2,200 jobs a day the totals are nearly as many as the jobs."""
+    long = Site(bench, bench.log("gridengine", 16 * 200_000, days=16 * DAYS, start=date(2022, 1, 1))[0])
+    short = Site(bench, bench.log("gridengine", 200_000)[0])
+    for site in long, short:
+        site.time("parse")
+    for options in "month,vo", "month,vo --spread", "day", "day --spread":
+        words = "report", "--format", "json", "--by", *options.split()
+        times = bench.side_by_side(*(partial(site.time, *words) for site in (long, short)), rounds=3)
+        yield at_most(f"`apel report --by {options}`, four years / three months", *times, 3)
+    long.remove()
 
 
 def _many_logs(folder: Path, jobs: int) -> Totals:

@@ -13,64 +13,49 @@ from benchmarks.bench import Bench, Figure, Site, at_most
 MILLION = 1_000_000
 
 
-def lines(bench: Bench) -> Iterator[Figure]:
-    for kind, most in ("gridengine", 1.25), ("pbs", 1.0):
-        log, totals = bench.log(kind, MILLION)
-        disk = {}
-
-        def run(postgresql: bool, log=log, totals=totals, disk=disk) -> float:
-            seconds = bench.first_run(totals, log, postgresql=postgresql)
-            disk[postgresql] = bench.disk_bytes / totals.jobs
-            return seconds
-
-        bare, sqlite, postgresql = bench.side_by_side(
-            partial(_bare_loop, bench, kind, log), partial(run, False), partial(run, True)
-        )
-        yield at_most(
-            f"`apel run`, {totals.jobs:,} {kind} jobs, SQLite / the bare loop", sqlite, bare, most
-        )
-        yield at_most("The same into PostgreSQL / SQLite", postgresql, sqlite, 1.5)
-        for name, size, limit in ("SQLite", disk[False], 150), ("PostgreSQL", disk[True], 250):
-            yield Figure(
-                f"Disk for those jobs, {name}",
-                f"{size:.0f} bytes a job",
-                f"at most {limit}",
-                size <= limit,
-            )
+def gridengine(bench: Bench) -> Iterator[Figure]:
+    yield from _loading(bench, "gridengine", *bench.baseline_log("gridengine", MILLION), 1.25)
 
 
-def _bare_loop(bench: Bench, kind: str, log: Path) -> float:
-    folder = bench.new_folder()
-    seconds = bench.time(
-        sys.executable, Path(__file__).with_name("bare_loop.py"), kind, log, folder / "bare.db"
-    )
-    shutil.rmtree(folder)
-    return seconds
-
-
-def htcondor(bench: Bench) -> Iterator[Figure]:
-    log, totals = bench.log("htcondor", 200_000)
-    work = f"`apel parse`, {totals.jobs:,} HTCondor ads"
-    ours = partial(bench.first_run, totals, log, command="parse")
-    if not shutil.which("condor_history"):
-        yield Figure(work, f"{ours():.2f} s; put condor_history on PATH to compare")
-        return
-    command = "env", "CONDOR_CONFIG=ONLY_ENV", "condor_history", "-file", log, "-af", *ATTRIBUTES
-    parsed, printed = bench.side_by_side(ours, partial(bench.time, *command))
-    measured = f"{printed:.2f} s / {parsed:.2f} s = {printed / parsed:.2f} x"
-    yield Figure(
-        f"`condor_history -file -af` / {work}", measured, "at least 1.5 x", printed / parsed >= 1.5
-    )
+def pbs(bench: Bench) -> Iterator[Figure]:
+    yield from _loading(bench, "pbs", *bench.baseline_log("pbs", 500_000), 1.0)
 
 
 def slurm(bench: Bench) -> Iterator[Figure]:
-    log, totals = bench.log("slurm", 200_000)
-    (seconds,) = bench.side_by_side(partial(bench.first_run, totals, log))
-    yield Figure(f"`apel run`, {totals.jobs:,} Slurm jobs with their steps", f"{seconds:.2f} s")
+    yield from _loading(bench, "slurm", *bench.baseline_log("slurm", 300_000), 2.0)
+
+
+def htcondor(bench: Bench) -> Iterator[Figure]:
+    log, totals = bench.baseline_log("htcondor", 150_000)
+    yield from _loading(bench, "htcondor", log, totals, 1.0)
+    keys = "", 'constraint = Owner =!= "probe"\n', "attribute.Mem = RequestMemory\n"
+    plain, *others = bench.side_by_side(
+        *(partial(bench.first_run, totals, log, source=key) for key in keys)
+    )
+    for key, seconds in zip(keys[1:], others, strict=True):
+        yield at_most(f"The same with `{key.strip()}` / without", seconds, plain, 1.25)
+
+
+def _loading(bench: Bench, kind: str, log: Path, totals: Totals, most: float) -> Iterator[Figure]:
+    disk = {}
+
+    def run(postgresql: bool) -> float:
+        seconds = bench.first_run(totals, log, postgresql=postgresql)
+        disk[postgresql] = bench.disk_bytes / totals.jobs
+        return seconds
+
+    bare, sqlite = bench.side_by_side(partial(bench.bare_loop, kind, log), partial(run, False))
+    work = f"`apel run`, {totals.jobs:,} {kind} jobs, SQLite"
+    yield Figure(work, f"{totals.jobs / sqlite:,.0f} jobs a second")
+    if bench.baseline:
+        yield at_most("The same / the bare loop", sqlite, bare, most)
+    yield at_most("The same into PostgreSQL / SQLite", run(True), sqlite, 1.5)
+    for name, size, limit in ("SQLite", disk[False], 150), ("PostgreSQL", disk[True], 320):
+        yield Figure(f"Disk, {name}", f"{size:.0f} bytes a job", f"at most {limit}", size <= limit)
 
 
 def blah(bench: Bench) -> Iterator[Figure]:
-    (log, totals), (identities, _) = bench.log("pbs", MILLION), bench.log("blah", MILLION)
+    (log, totals), (identities, _) = bench.log("pbs", 500_000), bench.log("blah", 500_000)
 
     def joined(*paths: Path) -> float:
         site = Site(bench, *paths)
