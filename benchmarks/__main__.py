@@ -55,7 +55,9 @@ def main() -> None:
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     with (
         tempfile.TemporaryDirectory(prefix="apel-benchmarks-") as folder,
-        closing(Bench(Path(folder), given.scale, given.rounds, given.peer, given.baseline)) as bench,
+        closing(
+            Bench(Path(folder), given.scale, given.rounds, given.peer, given.baseline)
+        ) as bench,
     ):
         peaks = {}
         for name in given.only:

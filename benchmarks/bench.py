@@ -52,7 +52,12 @@ def at_most(work: str, seconds: float, base: float, most: float) -> Figure:
 
 class Site:
     def __init__(
-        self, bench: "Bench", *paths: Path, postgresql: bool = False, more: str = "", source: str = ""
+        self,
+        bench: "Bench",
+        *paths: Path,
+        postgresql: bool = False,
+        more: str = "",
+        source: str = "",
     ) -> None:
         self.bench = bench
         self.folder = bench.new_folder()
@@ -63,7 +68,8 @@ class Site:
 
     def configure(self, more: str) -> None:
         sources = (
-            f"[source:s{n}]\npath = {path}\nqhost = off\n{self.source}" for n, path in enumerate(self.paths)
+            f"[source:s{n}]\npath = {path}\nqhost = off\n{self.source}"
+            for n, path in enumerate(self.paths)
         )
         self.config.write_text(SETTINGS.format(db=self.db) + more + "\n" + "".join(sources))
 
@@ -92,7 +98,9 @@ class Site:
 
 
 class Bench:
-    def __init__(self, folder: Path, scale: float, rounds: int, peer: str | None, baseline: Path | None) -> None:
+    def __init__(
+        self, folder: Path, scale: float, rounds: int, peer: str | None, baseline: Path | None
+    ) -> None:
         self.folder, self.scale, self.rounds, self.peer = folder, scale, rounds, peer
         self.baseline = baseline
         self.peaks_mb: list[float] = []
@@ -162,7 +170,12 @@ class Bench:
         return [statistics.median(times) for times in zip(*taken, strict=True)]
 
     def first_run(
-        self, totals: Totals, *paths: Path, command: str = "run", postgresql: bool = False, source: str = ""
+        self,
+        totals: Totals,
+        *paths: Path,
+        command: str = "run",
+        postgresql: bool = False,
+        source: str = "",
     ) -> float:
         """Time a command on a new database, and check what it stored."""
         site = Site(self, *paths, postgresql=postgresql, source=source)

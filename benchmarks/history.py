@@ -59,13 +59,17 @@ def history(bench: Bench) -> Iterator[Figure]:
 
 def years(bench: Bench) -> Iterator[Figure]:
     """At 2,200 jobs a day the totals are nearly as many as the jobs."""
-    long = Site(bench, bench.log("gridengine", 16 * 200_000, days=16 * DAYS, start=date(2022, 1, 1))[0])
+    long = Site(
+        bench, bench.log("gridengine", 16 * 200_000, days=16 * DAYS, start=date(2022, 1, 1))[0]
+    )
     short = Site(bench, bench.log("gridengine", 200_000)[0])
     for site in long, short:
         site.time("parse")
     for options in "month,vo", "month,vo --spread", "day", "day --spread":
         words = "report", "--format", "json", "--by", *options.split()
-        times = bench.side_by_side(*(partial(site.time, *words) for site in (long, short)), rounds=3)
+        times = bench.side_by_side(
+            *(partial(site.time, *words) for site in (long, short)), rounds=3
+        )
         yield at_most(f"`apel report --by {options}`, four years / three months", *times, 3)
     long.remove()
 

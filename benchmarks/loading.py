@@ -1,14 +1,12 @@
 """From logs to spooled summaries, on a new database."""
 
 import shlex
-import shutil
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from apel.parsers.formats.htcondor import ATTRIBUTES
 from benchmarks.bench import Bench, Figure, Site, at_most
+from benchmarks.logs import Totals
 
 MILLION = 1_000_000
 
