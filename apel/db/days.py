@@ -23,7 +23,7 @@ from sqlalchemy import (
     true,
 )
 
-from apel.db import rated, sums
+from apel.db import bulk, rated, sums
 from apel.db.schema import (
     bucket_rates,
     daily_spread,
@@ -40,6 +40,7 @@ from apel.model.times import DAY_S
 Days = Collection[tuple[int, int]]  # each is a cluster and a day
 
 _SORT_KIB = 1000
+_ALL = true()
 _CLUSTER, _DAY = bindparam("c", type_=Integer), bindparam("d", type_=Integer)
 _START, _STOP = bindparam("s", type_=BigInteger), bindparam("e", type_=BigInteger)
 
@@ -116,11 +117,16 @@ def _own(conn: Connection, table: Table) -> list[ColumnElement[bool]]:
     return [table.c.cluster_id == _CLUSTER] if conn.dialect.name == "postgresql" else []
 
 
-def rebuild_overview(conn: Connection, days: Days) -> None:
-    """From their totals."""
+def rebuild_overview(conn: Connection, days: Days, vos: Collection[str] | None = None) -> None:
+    """From their totals. With `vos`, the rows of all others are known to be right."""
+
+    def wanted(table: Table) -> ColumnElement[bool]:
+        return _ALL if vos is None else bulk.among(conn, table.c.vo, vos)
+
     if days:
+        queries = (_in_brief(table).where(wanted(owners)) for table in (daily_totals, daily_spread))
         with sorting(conn):
-            _replace(conn, overview, days, _in_brief(daily_totals), _in_brief(daily_spread))
+            _replace(conn, overview, days, *queries, old=wanted(overview))
 
 
 def _in_brief(table: Table) -> Select[Any]:
@@ -141,9 +147,17 @@ def _in_brief(table: Table) -> Select[Any]:
     )
 
 
-def _replace(conn: Connection, table: Table, days: Days, *queries: Select[Any]) -> None:
+def _replace(
+    conn: Connection,
+    table: Table,
+    days: Days,
+    *queries: Select[Any],
+    old: ColumnElement[bool] = _ALL,
+) -> None:
     each = [{"c": c, "d": d, "s": d * DAY_S, "e": (d + 1) * DAY_S} for c, d in sorted(days)]
-    conn.execute(delete(table).where(table.c.cluster_id == _CLUSTER, table.c.day == _DAY), each)
+    conn.execute(
+        delete(table).where(table.c.cluster_id == _CLUSTER, table.c.day == _DAY, old), each
+    )
     for query in queries:
         names = *query.selected_columns.keys(), "cluster_id", "day"
         conn.execute(insert(table).from_select(names, query.add_columns(_CLUSTER, _DAY)), each)

@@ -7,11 +7,14 @@ from itertools import pairwise, product
 
 from sqlalchemy import Connection
 
-from apel.db import clusters, days, policies, totals
+from apel.db import clusters, days, outbox, policies, totals
+from apel.db.queries import LAST_DAY
 from apel.db.relabel import relabel
-from apel.model.times import first_day
+from apel.db.schema import overview
+from apel.model.times import days_of, first_day, month_of
+from apel.policy.model import FOREVER
 from apel.totals.assign import Move, moves
-from apel.totals.summariser import roll_up
+from apel.totals.summariser import months_of, rebuild_months
 
 
 def of_rates(
@@ -35,7 +38,7 @@ def follow(
     the events can tell the parts.
     """
     by_hour = policies.rates_with_series(conn)  # their CO2 is stored
-    changed, split = set(), set()
+    changed, split, in_part, vos = set(), set(), set(), set()
     for cluster in clusters.local(conn).values():
         floor = first_day(cluster.sealed_before) if cluster.sealed_before else 0
         for column, given in ("owner_id", attributions), ("rate_id", rates):
@@ -47,18 +50,39 @@ def follow(
                 }
                 changed |= (found := totals.days_with(conn, cluster.id, span, column, ways))
                 split |= totals.days_with(conn, cluster.id, span, column, ways.keys() - whole)
-                for table in totals.DAILY if found - split else ():
-                    within = (
-                        table.c.cluster_id == cluster.id,
-                        table.c.day.between(span[0], span[-1]),
-                    )
-                    relabel(conn, table, column, whole, *within)
+                if found and whole:
+                    in_part |= _relabel(conn, cluster.id, span, column, whole)
+                if found and column == "owner_id":
+                    moved = policies.attributions_by_id(conn, [*whole, *whole.values()])
+                    vos |= {each.vo for each in moved.values()}
         if stale_from is not None:
-            span = range(max(stale_from, floor), 2**31 - 1)
+            span = range(max(stale_from, floor), FOREVER)
             split |= totals.days_with(conn, cluster.id, span, "rate_id", by_hour)
     days.rebuild(conn, split)
-    roll_up(conn, changed | split)
-    return {day for _, day in changed | split}
+    days.rebuild_overview(conn, split)
+    if vos:
+        days.rebuild_overview(conn, changed - split, vos)
+    months = months_of(changed | split)
+    rebuild_months(conn, months, ready=months - in_part - months_of(split))
+    outbox.note_unsent(conn, unsent := {day for _, day in changed | split})
+    return unsent
+
+
+def _relabel(
+    conn: Connection, cluster_id: int, span: range, column: str, new: dict[int, int]
+) -> set[tuple[int, int]]:
+    """Return the cluster's months of which only some days are in the span, to be rebuilt."""
+    first, last = (month_of(min(day, LAST_DAY)) for day in (span[0], span[-1]))
+    cut = {month for month in (first, last) if not all(day in span for day in days_of(month))}
+    for table in (*totals.DAILY, overview, *totals.MONTHLY):
+        if column in table.c:
+            within = (
+                table.c.day.between(span[0], span[-1])
+                if "day" in table.c
+                else table.c.month.between(first, last) & table.c.month.not_in(cut)
+            )
+            relabel(conn, table, column, new, table.c.cluster_id == cluster_id, within)
+    return {(cluster_id, month) for month in cut}
 
 
 def _ways(given: Iterable[Move], floor: int) -> Iterator[tuple[range, dict[int, set[int]]]]:

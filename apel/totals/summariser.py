@@ -1,7 +1,7 @@
 """Rebuild the totals of the days that writers have noted as dirty."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from sqlalchemy import Connection
 
@@ -29,25 +29,28 @@ def summarise(conn: Connection) -> None:
     days.rebuild(
         conn, [(c, day) for c, day in dirty_days if month_of(day) >= known[c].sealed_before]
     )
-    roll_up(conn, dirty_days)
+    days.rebuild_overview(conn, dirty_days)
+    rebuild_months(conn, months_of(dirty_days))
+    outbox.note_unsent(conn, {day for _, day in dirty_days})
 
 
-def roll_up(conn: Connection, changed: days.Days) -> None:
-    """Rebuild all that follows from these days' totals, and have them looked at for sending."""
-    days.rebuild_overview(conn, changed)
-    rebuild_months(conn, {(cluster, month_of(day)) for cluster, day in changed})
-    outbox.note_unsent(conn, {day for _, day in changed})
+def months_of(changed: days.Days) -> set[tuple[int, int]]:
+    """The clusters' months in which these days lie."""
+    return {(cluster, month_of(day)) for cluster, day in changed}
 
 
-def rebuild_months(conn: Connection, changed: Iterable[tuple[int, int]]) -> None:
-    """Each is a cluster and a month."""
+def rebuild_months(
+    conn: Connection, changed: Iterable[tuple[int, int]], ready: Container[tuple[int, int]] = ()
+) -> None:
+    """Each is a cluster and a month. Those that are `ready` need only their summaries."""
     known, changed = clusters.by_id(conn), set(changed)
     totals.note_change(conn)
     local = {number for number, cluster in known.items() if not cluster.remote}
     for month in sorted({month for _, month in changed}):
         dirty = {cluster for cluster, each in changed if each == month}
         for cluster_id in dirty & local:
-            totals.rebuild_month(conn, cluster_id, month)
+            if (cluster_id, month) not in ready:
+                totals.rebuild_month(conn, cluster_id, month)
         own = totals.usage(conn, month, local) if local else []
         if dirty & local:
             _store_summaries(conn, _LOCAL, month, own)
