@@ -92,7 +92,7 @@ def test_only_what_changed_is_sent_with_zeros_for_a_key_that_vanished(sent):
     sent.publish('[rule:ops]\nmatch = Group == "ops"\nvo = dteam')
     sent.run("policy", "apply")
     sent.run("send")
-    (message,) = sent.take_messages()
+    message, _counts = sent.take_messages()
     names = "Month", "VO", "NumberOfJobs", "WallDuration", "NormalisedCpuDuration"
     assert {tuple(each[name] for name in names) for each in of_table("summaries", [message])} == {
         ("4", "dteam", "1", "100", "900"),
