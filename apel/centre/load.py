@@ -15,6 +15,7 @@ from apel.db import clusters, locks, received, rejects, schema
 from apel.db.clusters import Cluster
 from apel.db.connect import transact
 from apel.db.interned import Interned
+from apel.messages.kinds import KINDS
 from apel.messages.read import Message
 from apel.messages.safe import compared
 from apel.model.digests import digest
@@ -98,6 +99,8 @@ class Loader:
         return self._store(parcel.name, opened, kinds.read(opened.body, int(time.time())), place)
 
     def _store(self, name: str, opened: Opened, message: Message, place: int | None) -> Loaded:
+        if message.kind.name not in KINDS:  # a label is about a month of jobs
+            opened = opened._replace(label=None)
         by_name = _by_site(message, opened)
         if not (by_name or opened.label):
             return Loaded()

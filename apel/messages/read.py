@@ -14,7 +14,6 @@ _BY_HEADER = {kind.header.lower(): kind for kind in KINDS.values() if kind.heade
 # APEL takes any other version of these two for the older form.
 _ANY_VERSION = {"apel-individual-job-message": "jobs-v0.3", "apel-sync-message": "sync"}
 _OTHER_XML = {
-    "storagerecord": "this is a storage accounting message; only batch jobs are accounted here",
     "aggregatedcomputerecord": "aggregated usage records (AUR) are not read; send summaries",
 }
 
@@ -49,8 +48,6 @@ def unknown(body: Body) -> BadMessage:
     if body.is_xml:
         name = body.namespace.rpartition("/")[2]
         return BadMessage(_OTHER_XML.get(name, f"the XML is not CAR: {shown(body.xml.tag)}"))
-    if body.header[0].startswith("apel-cloud-"):
-        return BadMessage("this is a cloud accounting message; only batch jobs are accounted here")
     first = body.text.partition("\n")[0]
     return BadMessage(f"the first line is not a known APEL header: {shown(first)}")
 

@@ -34,6 +34,7 @@ class Publishing:
     covered_only: bool = False  # hold back each cluster's first month, which logs cover in part
     forward_received: bool = False
     keep_days: int = 90  # for which the text of a sent message is kept
+    kinds: tuple[str, ...] = ("jobs", "cloud", "accelerators", "storage")  # of usage that leave
 
     @property
     def by_jobs(self) -> bool:
@@ -106,4 +107,17 @@ def publishing(section: Section) -> Publishing:
         covered_only=covered_only,
         forward_received=section.flag("forward_received", False),
         keep_days=section.count("keep_days", 90, 3650),
+        kinds=_kinds_of_usage(section),
     )
+
+
+def _kinds_of_usage(section: Section) -> tuple[str, ...]:
+    usual = Publishing().kinds
+    chosen, known = tuple(map(str.lower, section.words("kinds"))), (*usual, "cloud-summaries")
+    if not set(chosen) <= set(known):
+        raise section.error(f"`kinds` may list only {', '.join(known)}")
+    if {"cloud", "cloud-summaries"} <= set(chosen):
+        raise section.error("`kinds` has cloud and cloud-summaries, which would count twice")
+    if set(chosen) - {"jobs"} and not section.flag("forward_received", False):
+        raise section.error("`kinds` other than jobs need forward_received = true")
+    return chosen or usual

@@ -124,6 +124,8 @@ def _headers(text: bytes) -> Message:
 
 
 def _form(body: bytes) -> str:
+    if body.startswith(b"APEL-"):  # its lines look like headers, and are slow to read as such
+        return "bare"
     headers = _headers(body[:_HEADER_BYTES].lstrip())
     content_type = headers.get_content_type()
     if content_type in _PKCS7:

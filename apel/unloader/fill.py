@@ -51,7 +51,8 @@ def partly_covered_text(cluster: str, month: int) -> Note:
 
 def _state(conn: Connection, options: Publishing) -> Any:
     """If this changes, any month may have to."""
-    chosen = {name: value for name, value in asdict(options).items() if name != "keep_days"}
+    chosen = asdict(options)
+    del chosen["keep_days"], chosen["kinds"]
     return json.loads(json.dumps({"options": chosen, "partial": partly_covered(conn, options)}))
 
 
@@ -70,14 +71,17 @@ def fill(
     floor = max(options.first_month, state.get(conn, state.FORGOTTEN_BEFORE, 0))
     writer = Writer(conn, options)
     filled = Filled(held=writer.held)
-    notes.tell_of_filters(conn, options, filled)
+    if "jobs" in options.kinds:
+        notes.tell_of_filters(conn, options, filled)
     _resume_revisions(writer, filled)
     if recount.is_due(conn, writer.now):
         today = min(writer.now, outbox.newest_end(conn) or writer.now)
         outbox.expire(conn, today - options.keep_days * DAY_S)
-    recounted = recount.take_months(conn, options, writer.now)
     for message in pass_on(conn, options, again) if pass_on and options.forward_received else ():
         writer.add(message)
+    if "jobs" not in options.kinds:
+        return filled
+    recounted = recount.take_months(conn, options, writer.now)
     asked = _asked(conn, again, floor) if again else set()
     if again and not (asked or writer.queued):
         raise ConfigError("there is no usage in that time; `apel report` shows the months")

@@ -12,7 +12,7 @@ from tests.unloader.model import by_vo
 
 LOADED = json.loads((RECORDED / "apel/loaded-rows.json").read_text())
 CASES = json.loads((RECORDED / "apel/loader-cases.json").read_text())
-STORAGE = b'<StorageUsageRecords xmlns="http://eu-emi.eu/namespaces/2011/02/storagerecord"/>'
+
 OLD, NEW = ((WRITTEN / f"msg-month-replaced-{n}.msg").read_bytes() for n in (1, 2))
 
 
@@ -115,8 +115,8 @@ def test_a_bad_message_is_kept_aside_with_its_reason_and_blocks_nothing(site):
     bad = {
         b"": "empty",
         b"\xff\0junk": "UTF-8",
-        b"APEL-cloud-message: v0.4\n": "cloud",
-        STORAGE: "storage",
+        b"APEL-unknown-message: v0.4\n": "not a known APEL header",
+        b"<html/>": "not CAR",
         OLD.replace(b"Month: 3", b"Month: 13"): "record 1: Month",
         OLD + b" " * 2**24: "16 MiB",
     }

@@ -14,9 +14,6 @@ EMI = b"http://eu-emi.eu/namespaces"
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        (b"APEL-cloud-message: v0.4\n", "cloud accounting"),
-        (b"APEL-cloud-summary-message: v0.4\n", "cloud accounting"),
-        (b'<a xmlns="%s/2011/02/storagerecord"/>' % EMI, "storage accounting"),
         (b'<a xmlns="%s/2012/11/aggregatedcomputerecord"/>' % EMI, "AUR"),
         (b"<html/>", "not CAR"),
         (b'<?xml version="1.0" encoding="unheard-of"?><a/>', "not well formed"),
