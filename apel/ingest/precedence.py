@@ -39,7 +39,7 @@ def _fullness(event: Stored) -> tuple[int, bool, int]:
     """A partial time that is just cores x wall is the allocation, and no measurement."""
     cpu_ms = event.cpu_ms or 0
     if event.partial:
-        return certainty(event), 0 < cpu_ms != event.cores * event.wall_ms, cpu_ms
+        return certainty(event), cpu_ms != event.cores * event.wall_ms, cpu_ms
     return certainty(event), cpu_ms % 1000 > 0, 0
 
 

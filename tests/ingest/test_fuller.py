@@ -12,7 +12,7 @@ from apel.db import bulk, events, schema, skips
 from apel.model.events import FACTS, Event, Identity, Node
 from apel.parsers import registry
 from apel.parsers.base import Options, Parser, Skipped
-from tests.paths import ROOT
+from tests.paths import ROOT, WRITTEN
 from tests.records import MARCH
 
 
@@ -122,6 +122,7 @@ def test_the_fuller_reading_wins_in_any_order_and_outlasts_replace(lite, order, 
     [
         ({"cpu_ms": 90_000}, {"cpu_ms": 90_400}, 0),
         ({"cpu_ms": 100_000, "partial": True}, {"cpu_ms": 30_000, "partial": True}, 0),
+        ({"cpu_ms": 100_000, "partial": True}, {"cpu_ms": 0, "partial": True}, 0),
         ({"cpu_ms": 0, "partial": True}, {"cpu_ms": 30_000, "partial": True}, 0),
         ({"cpu_ms": 90_000}, {"cpu_ms": 92_000}, 1),
     ],
@@ -156,6 +157,16 @@ def test_replace_fills_in_facts_and_publishes_nothing(lite, messages):
     assert stored(lite, "submitted", "exit_code", "qos") == [(MARCH - 900, 0, "fast")]
     lite.run("send")
     assert lite.take_messages() == []
+
+
+def test_replace_keeps_the_jobs_of_one_line_that_spans_pieces(lite, monkeypatch):
+    monkeypatch.setattr("apel.sources.log.PIECE_BYTES", 500)
+    monkeypatch.setattr("apel.ingest.reading._MOST_STEPS", 1)
+    export = json.loads((WRITTEN.parent / "slurm/sacct.json").read_text())
+    log = lite.write("log", json.dumps(export) + "\n")
+    assert lite.json("parse", log)["stored"] == 3
+    result = lite.json("parse", log, "--replace")
+    assert (result["duplicate"], result["withdrawn"], lite.totals()["jobs"]) == (3, 0, 3)
 
 
 def test_the_latest_skipped_jobs_can_be_looked_up(site, monkeypatch):
