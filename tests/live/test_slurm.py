@@ -99,12 +99,13 @@ def test_slurm(cluster, tmp_path):
     "export",
     [
         f"SLURM_TIME_FORMAT=%s sacct -aPD -S now-1day --noconvert --format={COLUMNS}",
-        "sacct -apD -S now-1day --delimiter=, --format=ALL",
+        "sacct -apD -S now-1day --format=ALL",
+        f"sacct -aPD -S now-1day --delimiter=, --format=JobName,{COLUMNS}",
         "sacct -aD -S now-1day -o JobID,JobName,Start,End,Elapsed,TotalCPU,NCPUS,NodeList,State",
         "sacct -aD -S now-1day --json",
         "cat /run/jobcomp.log",
     ],
-    ids=["advised", "all columns", "fixed width", "json", "jobcomp"],
+    ids=["advised", "all columns", "commas", "fixed width", "json", "jobcomp"],
 )
 def test_each_export_has_the_jobs_of_the_live_source(cluster, tmp_path, export):
     books = Books(cluster, tmp_path, "sacct = sacct")

@@ -338,3 +338,9 @@ def test_a_refusal_names_the_shape_and_the_command_to_use(kind, text, named):
 def test_xdmod_is_recognised_whatever_the_state():
     row = (SAMPLES / "xdmod-columns.sacct").read_text().splitlines()[0]
     assert read(row.replace("COMPLETED", "NEW_STATE")).only.outcome == ""
+
+
+def test_commas_in_a_list_of_unknown_form_are_rejected_with_advice():
+    flags = {"Flags": "SchedMain,StartReceived"}
+    reading = read(export(flags, flags, names=["Flags", *CELLS], bar=","))
+    assert ["without --delimiter" in reason for reason in reading.rejected] == [True, True]

@@ -177,6 +177,8 @@ class Table(Columns):
                     if forged
                     else None
                 )
+            if min(record.count(self.bar), line.count(self.bar)) >= len(self.names) - 1:
+                break  # two rows, neither of which fits
             record += "\n" + line
             if self.bar in line and record.count(self.bar) >= len(self.names) - 1 - self._closed:
                 if isinstance(found := self._placed(record), list):
@@ -238,6 +240,8 @@ class Table(Columns):
         if len(cells) > width and self._is_glued(cells):
             return BadRecord(RUN_TOGETHER)
         advice = "; other columns than APEL's need a header" if "cpu" in self.names else ""
+        if len(cells) > width and self._holding:
+            advice = "; Slurm's own values hold this delimiter, so export without --delimiter"
         return BadRecord(f"there are {len(cells)} columns, not {width}{advice}")
 
     def _placing(self, cells: list[str]) -> list[str] | BadRecord | None:
@@ -281,6 +285,8 @@ class Table(Columns):
         span = _MOST_ITEMS if column in self._holding else 1
         for start, found in ways.items():
             for end in range(start + 1, min(start + span, most) + 1):
+                if end > start + 1 and not (cells[start] and cells[end - 1]):
+                    break  # no list has a blank item
                 text = self.bar.join(cells[start:end])
                 if self._forms[column].fullmatch(text):
                     value = (text,) if column in self.used else ()
