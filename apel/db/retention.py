@@ -1,10 +1,11 @@
 """Drop old events, and what names the people behind them."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from sqlalchemy import Connection, Engine, delete, func, insert, or_, select, union, update
 
-from apel.db import bulk, locks, outbox, schema
+from apel.db import bulk, erased, locks, outbox, schema
 from apel.db.relabel import relabel
 from apel.db.schema import daily_totals, events, identities, logs, owners
 from apel.db.totals import DAILY, MONTHLY, merged
@@ -76,6 +77,7 @@ def replace_owners(conn: Connection, cluster_id: int, day: int, new: Mapping[int
 def remove_personal_records(conn: Connection, before: int) -> None:
     day = first_day(before)
     outbox.drop_kept(conn, before_month=before)
+    erased.set_left(conn, {m: left for m, left in erased.left(conn).items() if m >= before})
     summaries = schema.received_summaries
     conn.execute(update(summaries).where(summaries.c.month < before).values(dn="", digest=None))
     for table, old in (
@@ -103,8 +105,17 @@ def remove_unused_identities(conn: Connection) -> None:
         conn.execute(delete(column.table).where(bulk.among(conn, column, unused)))
 
 
-def overwrite_free_space(engine: Engine) -> None:
-    """SQLite leaves deleted rows in its file. PostgreSQL's autovacuum frees them for reuse."""
-    if engine.name == "sqlite":
-        with engine.connect() as conn:
-            conn.connection.cursor().executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+def overwrite_free_space(engine: Engine) -> bool:
+    """SQLite leaves deleted rows in its files, and PostgreSQL leaves values in its statistics.
+
+    Return False if a reader still holds SQLite's old pages.
+    """
+    with engine.connect() as conn:
+        if engine.name != "sqlite":
+            conn.exec_driver_sql(f"ANALYZE {', '.join(schema.metadata.tables)}")
+            conn.commit()
+            return True
+        cursor: Any = conn.connection.cursor()
+        cursor.executescript("VACUUM")
+        busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not busy

@@ -26,7 +26,7 @@ def budget(section: Section) -> Budget:
         amount=exact(section.number("amount", 0, 10**12)),
         where=section.value("where", serve.conditions, ()),
         days=targets.days(section),
-        warn_above=section.value("warn_above", targets._percentage, 0.9),
+        warn_above=section.value("warn_above", targets.percentage, 0.9),
     )
     section.finish()
     section.require("amount")
