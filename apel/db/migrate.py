@@ -5,14 +5,16 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, Engine, inspect, text
+from sqlalchemy import Connection, Engine, exc, inspect, text
 
 from apel.db import connect, grants, locks, sqlite_file
 from apel.db.schema import REVISION, metadata
 from apel.model.errors import Unavailable
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+_HAS_DEPENDANTS = "2BP01"
 
 
 @contextmanager
@@ -114,6 +116,23 @@ def _upgrade(conn: Connection) -> None:
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     with grants.kept(conn, {name.lower() for name in views.NAMES}):
         if found:
-            views.drop(conn)
+            with _blaming_own_views():
+                views.drop(conn)
         command.upgrade(config, "head")
         views.create(conn)
+
+
+@contextmanager
+def _blaming_own_views() -> Iterator[None]:
+    """PostgreSQL drops no view that another is built on, and CASCADE would lose the site's."""
+    try:
+        yield
+    except exc.DBAPIError as error:
+        cause: Any = error.orig
+        if getattr(cause, "pgcode", "") != _HAS_DEPENDANTS:
+            raise
+        which = "; ".join(cause.diag.message_detail.splitlines())
+        raise Unavailable(
+            f"apel's views must be made anew, but {which}. "
+            "Nothing was upgraded; drop yours, run `apel upgrade`, and make them again"
+        ) from None

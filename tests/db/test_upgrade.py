@@ -95,3 +95,11 @@ def test_only_roles_that_had_all_get_what_is_new(postgres, tmp_path):
     assert who("table", "runs", "SELECT") == who("table", "runs", "INSERT") == ["all_tables"]
     assert who("table", "runs", "DELETE") == []
     assert who("sequence", "runs_id_seq", "USAGE") == ["all_tables"]
+
+
+def test_a_view_that_is_built_on_ours_is_named_and_kept(postgres, tmp_path):
+    site = Site(tmp_path, postgres.new_database(migrated=True))
+    site.sql("CREATE VIEW mine AS SELECT * FROM jobs")
+    site.sql("UPDATE alembic_version SET version_num = '0001'")
+    assert "view mine depends on view jobs" in site.run("upgrade", status=1).stderr
+    assert site.sql("SELECT count(*) FROM mine") == [(0,)]
