@@ -17,7 +17,7 @@ from tests.servers.pki import Authority
 from tests.site import Site
 
 CONF = ROOT / "conf"
-UNITS = "apel.service", "apel.timer", "apel-receive.service"
+UNITS = "apel.service", "apel.timer", "apel-receive.service", "apel-serve.service"
 
 
 def moved(name, root):
@@ -59,6 +59,7 @@ def host(tmp_path):
 
 def test_every_file_has_a_test():
     made_by_a_run = ("example.db", "example-spool")
+    # tests/web runs the queries of "grafana-dashboard.json".
     names = [each.name for each in CONF.iterdir() if not each.name.startswith(made_by_a_run)]
     assert [name for name in names if f'"{name}"' not in Path(__file__).read_text()] == []
 
@@ -69,7 +70,12 @@ def test_overlapping_runs_of_the_example_are_silent_and_private(lite):
     shutil.copy(CONF / "example.cfg", lite.config)
     for run in [lite.start("run", umask=0) for _ in range(3)]:
         assert (*run.communicate(timeout=120), run.returncode) == ("", "", 0)
-    assert lite.by("cluster") == {"ce.example.org": 20, "ge.example.org": 30, "pbs.example.org": 30}
+    assert lite.by("cluster") == {
+        "ce.example.org": 20,
+        "ge.example.org": 30,
+        "hpc.example.org": 906,
+        "pbs.example.org": 30,
+    }
     assert list(lite.by("vo")) == ["aurora", "borealis", "cascade", "drift"]
     totals = lite.totals(("wall_s", "scaled_wall_s", "gpu_s"))
     assert totals["scaled_wall_s"] > totals["wall_s"] > totals["gpu_s"] > 0

@@ -1,15 +1,24 @@
-"""apel works when installed outside the checkout. Its dependencies are borrowed, not fetched."""
+"""apel works when installed outside the checkout. Its dependencies are borrowed, not fetched.
+
+The RPMs and DEBs themselves are tried by packaging/check.
+"""
 
 import json
+import re
+import runpy
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
+from apel.cli import COMMANDS
 from tests.paths import ROOT
 from tests.records import ad, pbs
 from tests.servers.base import need
@@ -17,8 +26,6 @@ from tests.servers.base import need
 PACKAGES = Path(sysconfig.get_path("purelib"))
 PIP = sys.executable, "-m", "pip", "--disable-pip-version-check"
 OFFLINE = "--no-index", "--no-deps", "--no-build-isolation"
-
-pytestmark = pytest.mark.slow
 
 
 def call(*words, status=0, **options):
@@ -58,6 +65,7 @@ def installed(folder, requirement, without=()):
     return folder / "bin/apel"
 
 
+@pytest.mark.slow
 def test_from_a_git_url_the_example_runs(project, tmp_path):
     apel = installed(tmp_path / "venv", f"git+{project.as_uri()}")
     shutil.copytree(ROOT / "conf/example-logs", tmp_path / "example-logs")
@@ -67,6 +75,7 @@ def test_from_a_git_url_the_example_runs(project, tmp_path):
     assert list((tmp_path / "example-spool").iterdir())
 
 
+@pytest.mark.slow
 def test_from_a_wheel_it_works_without_htcondor(project, tmp_path, lite):
     call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, project)
     apel = installed(tmp_path / "venv", *tmp_path.glob("*.whl"), without=("htcondor", "classad"))
@@ -83,3 +92,22 @@ def test_from_a_wheel_it_works_without_htcondor(project, tmp_path, lite):
     refusal = call(apel, "run", cwd=lite.folder, status=2).stderr
     assert "htcondor" in refusal
     assert "Traceback" not in refusal
+
+
+def test_the_packages_pin_every_library_at_a_version_that_is_allowed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    text = (ROOT / "packaging/requirements.txt").read_text()
+    pins = dict(re.findall(r"(?m)^([\w-]+)==(\S+).*\n +--hash=", text))
+    for each in map(Requirement, [*project["dependencies"], *extras["ams"], *extras["import"]]):
+        assert pins.get(canonicalize_name(each.name), "0") in each.specifier, "run packaging/pin"
+        assert each.specifier, f"give {each.name} the lowest version that works"
+    assert "://" not in text
+
+
+def test_every_command_has_a_manual_page_in_which_text_stays_text():
+    manpages = runpy.run_path(str(ROOT / "packaging/manpages.py"))
+    pages = manpages["pages"]("1.2.3")
+    assert {f"apel-{name}" for name in COMMANDS} | {"apel", "apel-policy-plan"} <= set(pages)
+    assert r"\fB\-\-no\-backup\fR" in pages["apel-upgrade"]
+    assert manpages["_roff"](".x `a`\n'b' \\n") == r"\&.x \fBa\fR \(aqb\(aq \en"

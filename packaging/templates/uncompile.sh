@@ -1,0 +1,1 @@
+[ ! -d {{ home }} ] || find {{ home }} -name __pycache__ -prune -exec rm -rf {} +
