@@ -8,9 +8,10 @@ import pytest
 from apel.parsers.formats.slurm_job import COLUMNS
 from tests.parsers.test_slurm import ADJOINING, COVERING, RESIZED
 from tests.parsers.test_slurm_shapes import SAMPLES, WIDE
-from tests.paths import ROOT
+from tests.paths import RECORDED, ROOT
 
 JSON, JOBCOMP = SAMPLES / "recorded.json.gz", SAMPLES / "recorded-jobcomp.log"
+ALLOCATED = RECORDED / "slurm/apel-allocations.txt"
 
 
 def parse(site, *paths):
@@ -25,7 +26,7 @@ def books(site):
 
 @pytest.mark.parametrize(
     "paths",
-    [[JSON], *permutations([WIDE, JSON]), *permutations([WIDE, JOBCOMP])],
+    [[JSON], *permutations([WIDE, JSON]), *permutations([WIDE, JOBCOMP]), [ALLOCATED, WIDE]],
     ids=lambda paths: " ".join(path.name for path in paths),
 )
 def test_the_recorded_jobs_give_the_same_books_from_any_shapes(lite, tmp_path, paths):

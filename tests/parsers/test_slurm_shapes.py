@@ -222,7 +222,9 @@ def test_any_delimiter(bar, end):
 
 @pytest.mark.parametrize("end", ["", "|"])
 @pytest.mark.parametrize("first", ["JobID", "JobName", "User", "NodeList"])
-@pytest.mark.parametrize("text", ["a|b||c", "a\nb", "a\n\n# b\n#c", "a|b\nc|d\n", "2\n3", "|"])
+@pytest.mark.parametrize(
+    "text", ["a|b||c", "a\nb", "a\n\n# b\n#c", "a|b\nc|d\n", "a|b\nc", "2\n3", "|"]
+)
 def test_free_text_in_several_columns(text, first, end):
     at = [*CELLS].index(first)
     names = [*CELLS][at:] + [*CELLS][:at]

@@ -122,7 +122,7 @@ class Table(Columns):
 
     def is_stray(self, line: str) -> bool:
         """Whether this line may be the start of a first column of free text."""
-        return self._free[:1] == [0] and self.bar not in line and not HEADER.match(line)
+        return self._free[:1] == [0] and not self._is_more_than_text(line)
 
     def hides(self, record: str, job_id: str) -> bool:
         cells = record.split(self.bar)[-len(self.names) :]
@@ -135,6 +135,12 @@ class Table(Columns):
         return len(cells) > max(self.id_at, 1) and bool(
             JOB_ID.fullmatch(cells[self.id_at].strip(' "'))
         )
+
+    def _is_more_than_text(self, line: str) -> bool:
+        """Whether a line is a header, or a row or what damage has left of one."""
+        cells = line.split(self.bar)
+        has_time = len(cells) > 1 and any(map(FORMS["start"].fullmatch, cells))
+        return has_time or self._has_id(line) or bool(HEADER.match(line))
 
     def _row_at(self, lines: list[str], at: int) -> tuple[int, list[str] | BadRecord]:
         """Where the row that begins at a line stops, and its cells."""
@@ -197,9 +203,7 @@ class Table(Columns):
         start = stop
         for at in range(start, min(start + MOST_LINES, len(lines))):
             line = lines[at]
-            parts = line.split(self.bar)
-            damaged = len(parts) > 1 and any(map(FORMS["start"].fullmatch, parts))
-            if damaged or self._has_id(line) or HEADER.match(line):
+            if self._is_more_than_text(line):
                 break
             if not _NOT_ROW.match(line) or line == self.bar:
                 stop = at + 1
