@@ -4,7 +4,7 @@ import json
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Engine
 
 from apel.db import state
 from apel.model.erased import Erased, Name
@@ -35,6 +35,12 @@ def _parsed(text: str) -> Erased:
 def add(conn: Connection, new: Erased) -> None:
     """It has the salt of those that are known."""
     state.put(conn, NAMES, json.dumps([new.salt, [*known(conn).erasures, *new.erasures]]))
+
+
+def copy(source: Engine, target: Engine) -> None:
+    """So that an empty database reads logs as the source does."""
+    with source.connect() as old, target.begin() as new:
+        state.put(new, NAMES, state.get(old, NAMES, ""))
 
 
 def records(conn: Connection, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

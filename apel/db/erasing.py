@@ -107,6 +107,15 @@ def days_of_jobs(conn: Connection, identity_ids: Collection[int]) -> set[int]:
     return set(conn.scalars(query.where(bulk.among(conn, events.c.identity_id, identity_ids))))
 
 
+def dns_and_vos_of_stand_ins(conn: Connection, month: int) -> set[tuple[str, str]]:
+    """Under which a month has usage that names a stand-in."""
+    totals = schema.monthly_totals
+    named = (column.contains("erased-") for column in owners.c["user", "dn", "group", "vo"])
+    query = select(owners.c.dn, owners.c.vo).join(totals, totals.c.owner_id == owners.c.id)
+    rows = conn.execute(query.where(totals.c.month == month, or_(*named)).distinct())
+    return {(dn, vo) for dn, vo in rows}
+
+
 def unpublish(conn: Connection, month: int, digest: str) -> None:
     row = schema.published.c
     conn.execute(delete(schema.published).where(row.month == month, row.digest == digest))

@@ -18,6 +18,7 @@ NAMED_AFTER = (
     "vo_group", "vo_role", "department", "rules",
 )  # fmt: skip
 _PLACES = ("site", "cluster", "submit_host", "queue", "infrastructure", "description")
+_LONG = 6  # a shorter name is part of too many words
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -87,7 +88,19 @@ class Erased:
         return [text and self.text(text) for text in texts]
 
     def data(self, data: bytes) -> bytes:
-        return encode(self.text(decode(data))) if self else data
+        """Raw records. A line that has a long name as a word loses it within other words too."""
+        if not self._erasures_in(text := decode(data)):
+            return data
+        return encode("\n".join(map(self._line, text.split("\n"))))
+
+    def _line(self, line: str) -> str:
+        spans = [span for number in self._erasures_in(line) for span in self._spans(line, number)]
+        new = self.text(line)
+        if all(stand_in for *_, stand_in in spans):
+            for start, end, stand_in in spans:
+                if end - start >= _LONG:
+                    new = re.sub(re.escape(line[start:end]), stand_in, new, flags=re.IGNORECASE)
+        return new
 
     def _erasures_in(self, text: str) -> list[int]:
         words = set(_WORD.findall(text)) if self else ()

@@ -8,6 +8,8 @@ import json
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
+from operator import eq
 from typing import Any
 
 from sqlalchemy import Connection
@@ -22,6 +24,7 @@ from apel.model.erased import Erased
 from apel.model.errors import Unavailable
 from apel.model.text import decode, encode
 from apel.model.times import DAY_S, month_of, month_text
+from apel.totals.summaries import WITHHELD
 
 _FIELDS = {
     "GlobalUserName": "dn", "LocalUserId": "user", "VO": "vo", "VOGroup": "vo_group",
@@ -97,26 +100,30 @@ def _summary(values: dict[str, Any]) -> Summary:
     return Summary(**values)._replace(score=values["score"] and Decimal(values["score"]))
 
 
-def less_left(summaries: Sequence[Summary], left: Left) -> list[Summary]:
-    """What the centre lacks of these. A correction may have given some usage another key."""
-    rest = list(summaries)
-    for gone in (_summary(each["record"]) for each in left.summaries):
-        key = centre_key(gone)
-        alike = [each for each in rest if (each.dn and each.dn == gone.dn) or each.vo == gone.vo]
-        fitting = [each for each in alike or rest if each.jobs >= gone.jobs]
-        if best := max(
-            fitting or alike,
-            key=lambda each: (each.dn == gone.dn, len(set(enumerate(key)) & _places(each))),
-            default=None,
-        ):
+def less_left(conn: Connection, month: int, summaries: Sequence[Summary]) -> list[Summary]:
+    """What the centre lacks of a month. A correction may have given its part another key."""
+    rest, left = list(summaries), erased.left_in(conn, month).summaries
+    theirs = erasing.dns_and_vos_of_stand_ins(conn, month) if left else set()
+    for gone in (_summary(each["record"]) for each in left):
+        vos = {vo for dn, vo in theirs if gone.dn in (dn, WITHHELD)} | {gone.vo}
+        alike = [
+            each
+            for each in rest
+            if each.vo in vos and (gone.dn == WITHHELD or each.dn in (gone.dn, WITHHELD))
+        ]
+        if best := max(alike, key=partial(_likeness, gone), default=None):
             rest.remove(best)
             less = _less(best, gone)
             rest += [less] * bool(less.jobs or less.wall_s or less.cpu_s)
     return rest
 
 
-def _places(summary: Summary) -> set[tuple[int, str | int]]:
-    return set(enumerate(centre_key(summary)))
+def _likeness(gone: Summary, summary: Summary) -> tuple[bool, int]:
+    return summary.jobs >= gone.jobs, sum(map(eq, centre_key(gone), centre_key(summary)))
+
+
+def checksums_left(conn: Connection, month: int) -> list[Checksum]:
+    return [Checksum(*each["checksum"]) for each in erased.left_in(conn, month).summaries]
 
 
 def _less(whole: Summary, part: Summary) -> Summary:
