@@ -10,10 +10,11 @@ from sqlalchemy import Connection
 
 from apel.centre.attention import losses
 from apel.centre.compare import compare, quiet_sites
+from apel.centre.kinds.batch import Jobs
 from apel.cli.exits import say
 from apel.cli.options import current_totals, format_option, period_options, with_settings
 from apel.db import clusters, received
-from apel.model.times import month_of, month_text, time_text
+from apel.model.times import DAY_S, month_of, month_text, time_text
 from apel.reports import tables
 from apel.settings.model import Settings
 
@@ -35,7 +36,7 @@ def command(settings: Settings, dropped: bool, days: range, format: str) -> None
         now = int(time.time())
         quiet = quiet_sites(conn, now, settings.sites_quiet_after_days)
         names = {each.site for each in quiet}
-        rows = [
+        rows: list[dict[str, Any]] = [
             {
                 "site": row.site,
                 "month": month_text(row.month),
@@ -49,12 +50,29 @@ def command(settings: Settings, dropped: bool, days: range, format: str) -> None
             }
             for row in compare(conn, days)
         ]
+        rows += _other_kinds(conn, now, settings.sites_quiet_after_days, days)
         notes = [each.text for each in quiet] + [each.text for each in losses(conn, now)]
     more = ["remedy"] if any(row["remedy"] for row in rows) else []
     columns = (*_BRIEF, *(more if format == "table" else ["sender", "remedy"]))
     tables.write(rows, columns, format, sys.stdout)
     for note in notes:
         say(note)
+
+
+def _other_kinds(
+    conn: Connection, now: int, after_days: float, days: range
+) -> Iterator[dict[str, Any]]:
+    """Cloud and storage sites send no counts. Each has a row for when it was last heard from."""
+    known = clusters.by_id(conn)
+    for heard in received.last_heard(conn):
+        month, quiet = month_of(heard.heard_at // DAY_S), heard.heard_at < now - after_days * DAY_S
+        if heard.kind != Jobs.name and (quiet or month_of(days[0]) <= month <= month_of(days[-1])):
+            yield dict.fromkeys((*_BRIEF, "sender", "remedy")) | {
+                "site": known[heard.cluster_id].site,
+                "month": month_text(month),
+                "state": f"{heard.kind} records",
+                "quiet": quiet,
+            }
 
 
 def _dropped(conn: Connection, days: range) -> Iterator[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, and_, delete, func, select, update
 
@@ -21,6 +21,14 @@ from apel.model.cloud_meter import COUNTERS
 
 SUMS = (*COUNTERS, "memory_mb", "disk_gb")
 _KEY = ("service", "dn", "vo", "vo_group", "vo_role", "image", "cores", "benchmark", "score")
+
+
+class SiteMonth(NamedTuple):
+    """What is passed on as a whole."""
+
+    cluster_id: int
+    month: int
+    made: bool  # with summaries of the VMs' usage
 
 
 def received(conn: Connection, cluster_id: int, month: int) -> dict[int, CloudSummary]:
@@ -78,34 +86,29 @@ def given() -> Select[Any]:
     return query.join(clusters, clusters.c.id == cloud_summaries.c.cluster_id)
 
 
-def of_month(
-    conn: Connection, cluster_id: int, month: int, also_made: bool
-) -> Iterator[CloudSummary]:
+def of_month(conn: Connection, place: SiteMonth) -> Iterator[CloudSummary]:
     """Without those of an erased person, which the next centre has under the name."""
     queries = [given().where(~cloud_summaries.c.erased)]
-    queries += [made().where(vm_shapes.c.digest.is_not(None))] if also_made else []
-    here = cloud_months.c.cluster_id == cluster_id, cloud_months.c.month == month
+    queries += [made().where(vm_shapes.c.digest.is_not(None))] if place.made else []
+    here = cloud_months.c.cluster_id == place.cluster_id, cloud_months.c.month == place.month
     for query in queries:
         for row in conn.execute(query.where(*here)):
             values = {name: getattr(row, name) for name in CloudSummary._fields}
-            sums = {name: values[name] and round(values[name]) for name in SUMS}
+            sums = {name: round(values[name]) for name in SUMS if values[name] is not None}
             yield CloudSummary(**values | sums)
 
 
-def published(conn: Connection, cluster_id: int, month: int) -> dict[str, CloudSummary]:
+def published(conn: Connection, place: SiteMonth) -> dict[str, CloudSummary]:
     """By the digest of their key."""
-    row = cloud_published.c
-    query = select(row.digest, row.record).where(row.cluster_id == cluster_id, row.month == month)
+    query = select(*cloud_published.c["digest", "record"]).where(*_published_in(place))
     return {digest: CloudSummary(**json.loads(record)) for digest, record in conn.execute(query)}
 
 
-def set_published(
-    conn: Connection, cluster_id: int, month: int, summaries: Mapping[str, CloudSummary]
-) -> None:
-    row = cloud_published.c
-    conn.execute(delete(cloud_published).where(row.cluster_id == cluster_id, row.month == month))
-    rows = [
-        (cluster_id, month, digest, each.dn, json.dumps(each._asdict()))
-        for digest, each in summaries.items()
-    ]
-    bulk.insert_rows(conn, cloud_published, row.keys(), rows)
+def set_published(conn: Connection, place: SiteMonth, by_key: Mapping[str, CloudSummary]) -> None:
+    conn.execute(delete(cloud_published).where(*_published_in(place)))
+    rows = [(*place, key, each.dn, json.dumps(each._asdict())) for key, each in by_key.items()]
+    bulk.insert_rows(conn, cloud_published, cloud_published.c.keys(), rows)
+
+
+def _published_in(place: SiteMonth) -> list[ColumnElement[bool]]:
+    return [cloud_published.c[name] == value for name, value in place._asdict().items()]

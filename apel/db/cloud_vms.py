@@ -9,6 +9,7 @@ from sqlalchemy import Connection, and_, delete, func, select, update
 from sqlalchemy.sql.expression import Select
 
 from apel.db import bulk
+from apel.db.cloud_batches import look_up, merge
 from apel.db.schema import cloud_months, clusters, vm_months, vm_reports, vm_shapes, vms
 from apel.messages.cloud import Report
 from apel.model.cloud_meter import COUNTERS, Counters, Meter
@@ -21,6 +22,7 @@ class Vm(NamedTuple):
     """A row of `vms`. Read its meters with `meter_of`."""
 
     id: int
+    cluster_id: int
     uuid: str
     measured: int | None
     meter: str | None
@@ -66,7 +68,8 @@ Months = dict[tuple[int, int, int], Booked]  # by VM, month and shape
 
 _KEY = ("vm_id", "measured")
 _COLUMNS = tuple(vm_reports.c.keys())
-_MONTH_COLUMNS = tuple(vm_months.c.keys())
+_REPLACED = "{new}"
+_ADDED = dict.fromkeys((*COUNTERS, "doubts"), "COALESCE({old} + {new}, {old}, {new})")
 _STORED = select(vm_reports, *vm_shapes.c["service", "cores"]).join(
     vm_shapes, vm_shapes.c.id == vm_reports.c.shape_id
 )
@@ -81,20 +84,20 @@ def meter_of(text: str | None) -> Meter:
 
 def shape_ids(conn: Connection, cluster_id: int, shapes: Iterable[Any]) -> dict[Any, int]:
     """Each has the values of SHAPE. New ones are stored."""
-    distinct = list(dict.fromkeys(shapes))
-    rows = [(cluster_id, *shape) for shape in distinct]
-    ids = bulk.intern(conn, vm_shapes, ("cluster_id", *SHAPE), rows)
-    return dict(zip(distinct, ids, strict=True))
+    by_digest = {bulk.digest(cluster_id, *shape): shape for shape in dict.fromkeys(shapes)}
+    ids = dict(look_up(conn, vm_shapes, ("digest", "id"), "digest", by_digest))
+    if new := {key: (key, cluster_id, *by_digest[key]) for key in by_digest if key not in ids}:
+        bulk.insert_rows(conn, vm_shapes, ("digest", "cluster_id", *SHAPE), new.values())
+        ids |= look_up(conn, vm_shapes, ("digest", "id"), "digest", new)
+    return {shape: ids[key] for key, shape in by_digest.items()}
 
 
 def enrol(conn: Connection, cluster_id: int, uuids: Collection[str]) -> dict[str, Vm]:
     """By UUID. New ones are stored."""
 
-    def known(wanted: Iterable[str]) -> dict[str, Vm]:
-        # The sum keeps a planner from reading all of a site's VMs.
-        mine = bulk.among(conn, vms.c.uuid, wanted), vms.c.cluster_id + 0 == cluster_id
-        rows = conn.execute(select(*vms.c[Vm._fields]).where(*mine))
-        return {vm.uuid: vm for vm in map(Vm._make, rows)}
+    def known(wanted: Collection[str]) -> dict[str, Vm]:
+        found = map(Vm._make, look_up(conn, vms, Vm._fields, "uuid", wanted))
+        return {vm.uuid: vm for vm in found if vm.cluster_id == cluster_id}
 
     found = known(uuids)
     if new := [uuid for uuid in uuids if uuid not in found]:
@@ -108,10 +111,13 @@ def with_reports_before(conn: Connection, month: int) -> list[Vm]:
     return list(map(Vm._make, conn.execute(select(*vms.c[Vm._fields]).where(vms.c.id.in_(old)))))
 
 
-def set_meters(conn: Connection, meters: Iterable[tuple[int, int, Meter | None]]) -> None:
-    """Each is a VM's id, the time of its last report, and its meter."""
-    rows = [(last, meter and json.dumps(meter), vm_id) for vm_id, last, meter in meters]
-    bulk.update_rows(conn, vms, ("measured", "meter"), ("id",), rows)
+def set_meters(conn: Connection, meters: Iterable[tuple[Vm, int, Meter | None]]) -> None:
+    """Each is a VM, the time of its last report, and its meter."""
+    rows = [
+        (vm.id, vm.cluster_id, vm.uuid, last, meter and json.dumps(meter), None)
+        for vm, last, meter in meters
+    ]
+    merge(conn, vms, rows, {"measured": _REPLACED, "meter": _REPLACED})
 
 
 def set_pruned_meters(conn: Connection, meters: Mapping[int, Meter]) -> None:
@@ -157,47 +163,15 @@ def clear_months(conn: Connection, vm_ids: Iterable[int], first_month: int) -> N
 def add_months(conn: Connection, months: Months) -> None:
     """Add to what is there. The status and the start are replaced."""
     rows = [(*key, m.status, m.started, *m.used, m.doubts) for key, m in months.items()]
-    if not rows:
-        return
-    sums = (
-        f"{name} = COALESCE(vm_months.{name} + excluded.{name}, vm_months.{name}, excluded.{name})"
-        for name in (*COUNTERS, "doubts")
-    )
-    statement = (
-        f"INSERT INTO vm_months ({', '.join(_MONTH_COLUMNS)}) {{}} "
-        "ON CONFLICT (vm_id, month, shape_id) DO UPDATE "
-        f"SET status = excluded.status, started = excluded.started, {', '.join(sums)}"
-    )
-    if conn.dialect.name == "postgresql":
-        arrays = ", ".join(f"%s::{each.type.compile(conn.dialect)}[]" for each in vm_months.c)
-        columns = tuple(map(list, zip(*rows, strict=True)))
-        conn.exec_driver_sql(statement.format(f"SELECT * FROM unnest({arrays})"), columns)
-    else:
-        marks = ", ".join("?" * len(_MONTH_COLUMNS))
-        conn.exec_driver_sql(statement.format(f"VALUES ({marks})"), rows)
+    merge(conn, vm_months, rows, {"status": _REPLACED, "started": _REPLACED} | _ADDED)
 
 
 def note_months(
     conn: Connection, cluster_id: int, measured: Mapping[tuple[int, str], bool], message_id: int
 ) -> None:
     """These months and services have changed. Each comes with whether a VM was measured in it."""
-    row = cloud_months.c
-    here = row.cluster_id == cluster_id, bulk.among(conn, row.month, {m for m, _ in measured})
-    found = conn.execute(select(row.month, row.service, row.measured).where(*here))
-    known = {(month, service): flag for month, service, flag in found}
-    changed = [
-        (flag or known[key], message_id, cluster_id, *key)
-        for key, flag in measured.items()
-        if key in known
-    ]
-    key_names = cloud_months.primary_key.columns.keys()
-    bulk.update_rows(conn, cloud_months, ("measured", "message_id"), key_names, changed)
-    new = [
-        (cluster_id, *key, flag, False, message_id)
-        for key, flag in measured.items()
-        if key not in known
-    ]
-    bulk.insert_rows(conn, cloud_months, row.keys(), new)
+    rows = [(cluster_id, *key, flag, False, message_id) for key, flag in measured.items()]
+    merge(conn, cloud_months, rows, {"measured": "{old} OR {new}", "message_id": _REPLACED})
 
 
 def set_summarised(conn: Connection, cluster_id: int, month: int, services: Iterable[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
-from apel.centre.kinds import batch
+from apel.centre.kinds import accelerators, batch, cloud, cloud_summaries, storage
 from apel.centre.kinds.base import RecordKind
 from apel.messages.body import Body
 from apel.messages.read import Message, unknown
@@ -15,6 +15,10 @@ RECORD_KINDS: tuple[RecordKind, ...] = (
     batch.Jobs(),
     batch.Summaries(),
     batch.Counts(),
+    cloud.Machines(),
+    cloud_summaries.Summaries(),
+    accelerators.Accelerators(),
+    storage.Storage(),
 )
 BY_FAMILY = {family: kind for kind in RECORD_KINDS for family in kind.families}
 

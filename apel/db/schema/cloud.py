@@ -115,6 +115,7 @@ cloud_published = Table(
     metadata,
     Column("cluster_id", Integer, primary_key=True),
     Column("month", Integer, primary_key=True),
+    Column("made", Boolean, primary_key=True),  # whether the VMs' usage was sent as summaries
     Column("digest", Text, primary_key=True),
     *_texts("dn", "record"),
 )

@@ -132,10 +132,11 @@ def upgrade() -> None:
         "cloud_published",
         sa.Column("cluster_id", sa.Integer, nullable=False),
         sa.Column("month", sa.Integer, nullable=False),
+        sa.Column("made", sa.Boolean, nullable=False),
         sa.Column("digest", sa.Text, nullable=False),
         sa.Column("dn", sa.Text, nullable=False),
         sa.Column("record", sa.Text, nullable=False),
-        sa.PrimaryKeyConstraint("cluster_id", "month", "digest"),
+        sa.PrimaryKeyConstraint("cluster_id", "month", "made", "digest"),
     )
     op.create_table(
         "accelerators",
