@@ -134,7 +134,7 @@ def _unload(cfg: Cfg, db: Cfg, engine: Engine, settings: Settings) -> list[int]:
                 f"jobs in these logs, remove `name` from [db] in {db.path}"
             )
             return [NEEDS_ATTENTION]
-        again = days_again(conn, cfg["unloader"])
+        again = days_again(conn, cfg["unloader"], "jobs" in settings.publishing.kinds)
     with recorded(engine, "send") as recording:
         sent, statuses = send.deliver(engine, settings, settings.send, again, notes=False)
         recording.note_sending(sent, statuses)

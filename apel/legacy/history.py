@@ -54,7 +54,7 @@ class Imported:
     """What an import did. `counts` and `impossible` are by the words that are printed."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    impossible: Counter[str] = field(default_factory=Counter)  # left out for their end time
+    impossible: Counter[str] = field(default_factory=Counter)  # left out for a time or a value
     cutovers: dict[str, int] = field(default_factory=dict)
     edited: list[Benchmark] = field(default_factory=list)
 

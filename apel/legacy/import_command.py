@@ -66,7 +66,7 @@ def command(
     for what, count in (+done.counts).items():
         say(f"{what}: {count:,}")
     for what, count in done.impossible.items():
-        say(f"{what} with an impossible end, left out: {count:,}")
+        say(f"{what} with an impossible time or value, left out: {count:,}")
     for name, cutover in done.cutovers.items():
         say(f"{name}: the logs count from {time_text(cutover)}")
     warn_of_edits(apel.main, done.edited)

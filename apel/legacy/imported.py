@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from apel.db import logs
 from apel.db.events import Stored, matching
-from apel.db.schema import daily_totals, events
+from apel.db.schema import daily_totals, events, heard
 from apel.model.times import DAY_S
 
 
@@ -46,3 +46,8 @@ def add_totals(conn: Connection, rows: Sequence[dict[str, int | None]]) -> None:
     """For sealed days, which have no events. A figure that is not given is missing, or else 0."""
     blank = {column.name: None if column.nullable else 0 for column in daily_totals.c}
     conn.execute(insert(daily_totals), [blank | row for row in rows])
+
+
+def forget_heard(conn: Connection, revision: int) -> None:
+    """Of the kinds of record that have come from a site by import alone."""
+    conn.execute(delete(heard).where(heard.c.revision == revision))

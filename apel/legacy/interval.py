@@ -8,7 +8,7 @@ from apel.model.times import day_of, days_of
 from apel.settings.section import Section, parse_date
 
 
-def days_again(conn: Connection, section: Section) -> range | None:
+def days_again(conn: Connection, section: Section, of_jobs: bool) -> range | None:
     """None where there is nothing more to send than what has changed."""
     interval = section.choice("interval", ("latest", "gap", "all"), "latest")
     if interval == "latest":
@@ -26,4 +26,4 @@ def days_again(conn: Connection, section: Section) -> range | None:
     floor = state.get(conn, state.FORGOTTEN_BEFORE, 0)
     months = (days_of(month) for _, month in totals.months(conn) if month >= floor)
     used = any(first <= days[-1] and days[0] <= last for days in months)
-    return range(first, last + 1) if used else None
+    return range(first, last + 1) if used or not of_jobs else None

@@ -118,18 +118,20 @@ class Snapshot:
 
     def __init__(self, link: Any, name: str) -> None:
         self._link, self.name = link, name
-        tables = {table.lower() for row in self._rows("SHOW TABLES") for table in row.values()}
-        if "vjobrecords" not in tables:
-            raise ConfigError(f"{name} has no VJobRecords, so it is no APEL database of jobs")
-        self.is_client = "blahdrecords" in tables
+        self.tables = {name.lower() for row in self.rows("SHOW TABLES") for name in row.values()}
+        if self.tables.isdisjoint(("vjobrecords", "vcloudrecords", "vstarrecords")):
+            raise ConfigError(
+                f"{name} is no APEL database: it has no VJobRecords, VCloudRecords or VStarRecords"
+            )
+        self.is_client = "blahdrecords" in self.tables
 
-    def _rows(self, query: str, *values: object) -> Iterator[dict[str, Any]]:
+    def rows(self, query: str, *values: object) -> Iterator[dict[str, Any]]:
         with closing(self._link.cursor()) as cursor:
             cursor.execute(query, values or None)
             yield from cursor
 
     def _records(self, record: Any, query: str, *values: object) -> Iterator[Any]:
-        for row in self._rows(query, *values):
+        for row in self.rows(query, *values):
             given = {FIELDS[key]: value for key, value in row.items() if key in FIELDS}
             yield record._make([_converted(name, given) for name in record._fields])
 
@@ -156,12 +158,12 @@ class Snapshot:
                 last_end=_seconds(row["Last"]) or 0,
             )
             for table in ("VJobRecords", f"({_UNJOINED}) unjoined")
-            for row in self._rows(query.format(table))
+            for row in self.rows(query.format(table))
         ]
 
     def pending(self, since: int) -> Iterator[Submission]:
         """BLAH lines whose jobs are unjoined, or are recent and have not ended."""
-        for row in self._rows(_PENDING, _EPOCH + since * _SECOND):
+        for row in self.rows(_PENDING, _EPOCH + since * _SECOND):
             yield Submission(
                 job=row["LrmsId"],
                 time=_seconds(row["TimeStamp"]) or 0,
@@ -178,16 +180,16 @@ class Snapshot:
                 type=row["ServiceLevelType"],
                 value=float(row["ServiceLevel"] or 0),
             )
-            for row in self._rows("SELECT * FROM VSpecRecords ORDER BY StartTime")
+            for row in self.rows("SELECT * FROM VSpecRecords ORDER BY StartTime")
         ]
 
     def unsent(self) -> set[JobKey] | None:
         """The jobs that have changed since APEL's last `latest` unload. None if it made none."""
-        (last,) = self._rows("SELECT MAX(UpdateTime) Time FROM LastUpdated WHERE Type = 'sent'")
+        (last,) = self.rows("SELECT MAX(UpdateTime) Time FROM LastUpdated WHERE Type = 'sent'")
         if last["Time"] is None:
             return None
         query = "SELECT LocalJobId, EndTime FROM JobRecords WHERE UpdateTime > %s"
-        rows = self._rows(query, last["Time"])
+        rows = self.rows(query, last["Time"])
         return {(row["LocalJobId"], _seconds(row["EndTime"]) or 0) for row in rows}
 
     def super_summaries(self) -> Iterator[Summary]:

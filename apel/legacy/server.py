@@ -8,14 +8,15 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine
 
+from apel.centre.kinds.cloud_summaries import note_passed_on
 from apel.centre.load import MAX_SITES, Loader
 from apel.db import clusters, locks, totals
 from apel.db.connect import transact
-from apel.legacy import sent
+from apel.legacy import cloud, imported, sent
 from apel.legacy.history import Imported, Progress, batches
 from apel.legacy.mariadb import JobKey, Snapshot
 from apel.legacy.shortfall import Shortfall
-from apel.messages.kinds import KINDS
+from apel.messages.kinds import KINDS, Kind
 from apel.messages.read import Message
 from apel.messages.records import Job, Summary
 from apel.messages.rules import INT32
@@ -29,6 +30,8 @@ from apel.transport.verifying import Opened, Verifier
 _OLDEST_REVISION = 1  # so that whatever a site sends here wins, whenever it was signed
 _NO_PARCEL = Opened(body=b"", signer="", revision=None, sites=None)
 
+Load = Callable[[str, Iterable[Any], Callable[[Any], Kind]], None]
+
 
 def copy_server(
     engine: Engine, apel: Snapshot, forwarding: Publishing | None, progress: Progress
@@ -39,30 +42,48 @@ def copy_server(
     with engine.connect() as conn:
         heard = {each.id: each.heard_at for each in clusters.by_id(conn).values()}
 
-    def load(what: str, records: Iterable[Any], kind_of: Callable[[Any], str]) -> None:
+    def load(what: str, records: Iterable[Any], kind_of: Callable[[Any], Kind]) -> None:
         for some in batches(records, progress):
             sites = {site: n for n, site in enumerate({record.site for record in some})}
             messages = defaultdict(list)
             for record in some:
                 messages[kind_of(record), sites[record.site] // MAX_SITES].append(record)
             for (kind, _), found in messages.items():
-                name, message = f"APEL's database {apel.name}", Message(KINDS[kind], found)
+                name, message = f"APEL's database {apel.name}", Message(kind, found)
                 done.counts[what] += loader.store(name, _NO_PARCEL, message, _OLDEST_REVISION)
 
+    for history in cloud.histories(apel, done.impossible):
+        load(f"{history.what} copied", history.records, _always(history.kind))
+    has_jobs = "vjobrecords" in apel.tables
+    if has_jobs:
+        _copy_jobs(apel, load, done, today)
+    if forwarding and "cloud-summaries" in forwarding.kinds and not any(heard.values()):
+        transact(engine, partial(note_passed_on, options=forwarding))
+    options = forwarding if has_jobs else None
+    unsent = apel.unsent() if options else None
+    transact(engine, partial(_finish, heard=heard, options=options, unsent=unsent, today=today))
+    return done
+
+
+def _always(kind: Kind) -> Callable[[Any], Kind]:
+    return lambda _: kind
+
+
+def _copy_jobs(apel: Snapshot, load: Load, done: Imported, today: int) -> None:
+    def normalised_kind(summary: Summary) -> Kind:
+        return KINDS[f"normalised-v0.{4 if summary.benchmark else 3}"]
+
     shortfall = Shortfall(apel.super_summaries())
-    load("jobs copied", _possible(apel.jobs(), shortfall, done), lambda _: "jobs-v0.3")
+    load("jobs copied", _possible(apel.jobs(), shortfall, done), _always(KINDS["jobs-v0.3"]))
     plain, normalised = list(apel.received_summaries()), list(apel.normalised_summaries())
     # Summaries hide the jobs of their place, so a place with deleted jobs is taken whole.
     deleted = {_place(each) for each in shortfall.remainders() if each.month < month_of(today)}
     deleted -= set(map(_place, plain + normalised))
     kept = (each for each in shortfall.summaries if _place(each) in deleted)
-    load("summaries of deleted jobs kept", kept, lambda _: "summaries-v0.2")
-    load("summaries copied", plain, lambda _: "summaries-v0.2")
-    load("summaries copied", normalised, lambda each: f"normalised-v0.{4 if each.benchmark else 3}")
-    load("sync records copied", apel.syncs(), lambda _: "sync")
-    unsent = apel.unsent() if forwarding else None
-    transact(engine, partial(_finish, heard=heard, options=forwarding, unsent=unsent, today=today))
-    return done
+    load("summaries of deleted jobs kept", kept, _always(KINDS["summaries-v0.2"]))
+    load("summaries copied", plain, _always(KINDS["summaries-v0.2"]))
+    load("summaries copied", normalised, normalised_kind)
+    load("sync records copied", apel.syncs(), _always(KINDS["sync"]))
 
 
 def _possible(jobs: Iterable[Job], shortfall: Shortfall, done: Imported) -> Iterator[Job]:
@@ -89,6 +110,7 @@ def _finish(
     locks.summariser(conn)
     for cluster_id in clusters.by_id(conn):  # an import is no sign of life from a site
         clusters.change(conn, cluster_id, heard_at=heard.get(cluster_id))
+    imported.forget_heard(conn, _OLDEST_REVISION)
     summarise(conn)
     if options and not any(heard.values()):  # or else some of the totals are news
         # APEL sent this month and the last at every run, and then let a month be.

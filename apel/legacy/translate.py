@@ -25,10 +25,11 @@ _TABLES = {
         ("normalised-v0.3", "normalised-v0.4"),
     ),
 }
-_ONLY_JOBS = (
-    "cloud and storage accounting are not supported; keep APEL's own programs and database for "
-    "them (`ssmsend` here still carries their messages)"
-)
+_OTHER_TABLES = {
+    "VCloudRecords": "cloud",
+    "VCloudSummaries": "cloud-summaries",
+    "VStarRecords": "storage",
+}
 _ALWAYS_PARALLEL = ("slurm", "htcondor")  # APEL's parsers for these ignore `parallel`
 _PLAIN_PREFIX = re.compile(r"[\w.-]*")
 
@@ -42,8 +43,7 @@ def settings(cfg: Cfg, *parts: Sections) -> Settings:
 def database(cfg: Cfg) -> Sections:
     """`password` stays MariaDB's, for the import."""
     section = cfg["db"]
-    if section.text("type").lower() not in ("", "cpu"):
-        raise section.error(f"type = {section.text('type')}: {_ONLY_JOBS}")
+    section.choice("type", ("cpu", "cloud", "storage"), "cpu")  # any database holds every kind
     if not section.text("url"):
         raise section.error(
             "needs `url`, such as sqlite:////var/lib/apel/apel.db or postgresql://USER@HOST/NAME; "
@@ -123,8 +123,6 @@ def unloader(cfg: Cfg) -> Sections:
     """A server's unloader.cfg, as [send]."""
     section = cfg["unloader"]
     table = required(section, "table_name")
-    if table in ("VCloudRecords", "VCloudSummaries", "VStarRecords"):
-        raise section.error(f"table_name = {table}: {_ONLY_JOBS}")
     if table == "VSyncRecords":
         raise section.error(
             "table_name = VSyncRecords: sync records do not leave by themselves; "
@@ -138,11 +136,13 @@ def unloader(cfg: Cfg) -> Sections:
         ),
         "forward_received": "true",
     }
-    return {"send": _unloading(section, section.choice("table_name", _TABLES), section) | more}
+    table = section.choice("table_name", (*_TABLES, *_OTHER_TABLES))
+    more["kinds"] = _OTHER_TABLES.get(table, "jobs")
+    return {"send": _unloading(section, table, section) | more}
 
 
 def _unloading(section: Section, table: str, local: Section) -> dict[str, str]:
-    kind = _TABLES[table][section.flag("dict_benchmark_type", False)]
+    kind = _TABLES.get(table, ("", ""))[section.flag("dict_benchmark_type", False)]
     included = section.text("include_vos")
     return {
         "to": f"dirq:{required_location(section, 'dir_location')}/outgoing",

@@ -226,7 +226,7 @@ def test_the_log_file_has_the_work_and_the_problems(old):
         ("apelparser", "parser", {"db": {"url": None}}, "[db] needs `url`"),
         ("apelparser", "parser", {"batch": {"type": "CSV"}}, "[batch] type = CSV"),
         ("apelparser", "parser", {"batch": {"filename_prefix": "("}}, "no regular expression"),
-        ("apelclient", "client", {"db": {"type": "cloud"}}, "keep APEL's own programs"),
+        ("apelclient", "client", {"db": {"type": "tape"}}, "[db] type = tape"),
         ("apelclient", "client", {"spec_updater": {"manual_spec1": "ce,1"}}, "CE,TYPE,VALUE"),
         ("apelclient", "client", {"spec_updater": {"manual_spec1": "ce,Si2k,0"}}, "above 0"),
         ("apelclient", "client", {"unloader": {"interval": "gap"}}, "needs `gap_start`"),
@@ -252,9 +252,8 @@ def test_a_centre_forwards_what_it_has_loaded(old):
     old.set("summariser", summariser={"pidfile": "unused"})
     old.run("apelsummariser", "summariser", *db)
     options = {"dir_location": old.outgoing.parent, "local_jobs": True}
-    for table, said in (("VStarRecords", "storage"), ("VSyncRecords", "sync = true")):
-        old.set("unloader", unloader=options | {"table_name": table})
-        assert said in old.run("apeldbunloader", "unloader", *db, status=2).stderr
+    old.set("unloader", unloader=options | {"table_name": "VSyncRecords"})
+    assert "sync = true" in old.run("apeldbunloader", "unloader", *db, status=2).stderr
     old.set("unloader", unloader={"table_name": "VNormalisedSuperSummaries"})
     old.run("apeldbunloader", "unloader", *db)
     assert sum(each.jobs for each in old.take(Summary)) == old.site.totals()["jobs"] > 0

@@ -182,7 +182,7 @@ def test_a_wrong_clock_does_not_move_the_cut_over(apel, old):
     apel.job("1.srv")
     apel.job("2.srv", at("2099-01-01 00:00"))
     said = old.take_over(status=3).stderr
-    assert "jobs with an impossible end, left out: 1" in said
+    assert "jobs with an impossible time or value, left out: 1" in said
     assert "count from 2026-03-10T12:00:01Z" in said
 
 
