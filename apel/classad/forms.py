@@ -115,7 +115,7 @@ def _projection(names: frozenset[str]) -> re.Pattern[str]:
     for first, group in groupby(sorted(names), lambda name: name[0]):
         rest = _tree([name[1:] for name in group])
         branches += [f"{letter}(?ai:{rest})" for letter in dict.fromkeys((first.upper(), first))]
-    return re.compile(rf"\n({'|'.join(branches)}){_VALUE}")
+    return re.compile(rf"\n[ \t]*+({'|'.join(branches)}){_VALUE}")
 
 
 def _tree(names: list[str]) -> str:

@@ -163,6 +163,7 @@ def test_no_shifted_line_is_stored(column, factor):
         ("RequestCpus = 1\nMachineAttrCpus0 = 6", 6),
         ("RequestCpus = 3\nCpusProvisioned = 0", 3),
         ("RequestCpus = 1\nrequestcpus = 5  ", 5),
+        ("\t RequestCpus = 2", 2),
         ("REQUESTCPUS=7.000000E+00", 7),
     ],
 )
