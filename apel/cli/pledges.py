@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from itertools import groupby
 
 import click
 
@@ -10,7 +9,7 @@ from apel.cli.exits import say
 from apel.cli.options import current_totals, format_option, period_options, with_settings
 from apel.model.text import printable
 from apel.reports import pledges, tables
-from apel.reports.kinds import Row
+from apel.reports.pledges import Year
 from apel.reports.reader import Reader
 from apel.settings.model import Settings
 from apel.settings.section import nearest
@@ -30,33 +29,31 @@ from apel.settings.section import nearest
 def command(
     settings: Settings, year: int | None, days: range, vos: Sequence[str], format: str
 ) -> None:
-    """Compare work with pledges, by month and for the pledge year so far.
+    """Compare work and storage with pledges, by month and for the pledge year so far.
 
     Delivered work counts on the days when it ran. The centre has only what is published, in the
     month when each job ended. A table is in hours; CSV and JSON are in seconds.
     """
     with current_totals(settings) as conn:
         reader = Reader(conn, settings)
-        rows = [row for row in pledges.pledges(reader, days, vos) if year in (None, row["year"])]
-        notes, unit = pledges.notes(reader, rows), reader.work_unit()
+        years = pledges.years(reader, days, vos, year)
+        notes, unit = pledges.notes(reader, years), reader.work_unit().replace("_", " ")
     if format != "table":
-        tables.write(rows, pledges.COLUMNS, format, sys.stdout)
-    elif rows:
-        years = groupby(rows, lambda row: (pledges.title(row), row["year"]))
-        click.echo("\n\n".join(_year(list(months), unit) for _, months in years))
-    for note in [*notes, *_why_missing(settings, vos, rows)]:
+        tables.write(pledges.rows(years), pledges.COLUMNS, format, sys.stdout)
+    elif years:
+        click.echo("\n\n".join(_table(each, unit) for each in years))
+    for note in [*notes, *_why_missing(settings, vos, years)]:
         say(note)
 
 
-def _year(months: Sequence[Row], unit: str) -> str:
-    last = months[-1]
-    title = f"{pledges.title(last)}, pledge year {last['year']}, in {unit.replace('_', ' ')} hours"
-    so_far = dict.fromkeys(last) | {name: last[f"year_{name}"] for name in pledges.OF_A_YEAR}
-    rows = [*months, so_far | {"month": "year so far"}]
-    return f"{printable(title)}\n{tables.table_of_figures(rows, ('month',), pledges.figures())}"
+def _table(year: Year, unit: str) -> str:
+    title = f"{year.pledge.title}, pledge year {year.number}"
+    title += "" if year.pledge.storage else f", in {unit} hours"
+    rows = [*year.rows, year.so_far | {"month": "year so far"}]
+    return f"{printable(title)}\n{tables.table_of_figures(rows, ('month',), year.figures)}"
 
 
-def _why_missing(settings: Settings, vos: Sequence[str], rows: Sequence[Row]) -> list[str]:
+def _why_missing(settings: Settings, vos: Sequence[str], years: Sequence[Year]) -> list[str]:
     if not (known := {pledge.vo.lower(): pledge.vo for pledge in settings.pledges}):
         return ["the settings have no [pledge:NAME] section"]
     unknown = [
@@ -64,4 +61,4 @@ def _why_missing(settings: Settings, vos: Sequence[str], rows: Sequence[Row]) ->
         for vo in vos
         if vo.lower() not in known
     ]
-    return unknown or ([] if rows else ["no pledge has begun in that period"])
+    return unknown or ([] if years else ["no pledge has begun in that period"])

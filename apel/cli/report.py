@@ -33,7 +33,10 @@ def _completed(names: Sequence[str]) -> Any:
     return complete
 
 
-@click.command("report", epilog=f"Keys: {', '.join(KEYS)}.\n\nFigures: {', '.join(_FIGURES)}.")
+@click.command(
+    "report",
+    epilog=f"Keys of jobs: {', '.join(JOBS.keys)}.\n\nFigures: {', '.join(JOBS.measures)}.",
+)
 @click.argument("logs", nargs=-1, type=click.Path(allow_dash=True, readable=False))
 @click.option(
     "--by",
@@ -71,7 +74,13 @@ def _completed(names: Sequence[str]) -> Any:
     "--across", metavar="KEY", default="", help="Give one figure, in a column for each value."
 )
 @click.option("--no-names", is_flag=True, help="Leave people's names out of the HTML page.")
-@click.option("--kind", type=click.Choice(list(KINDS)), default=JOBS.name, hidden=len(KINDS) == 1)
+@click.option(
+    "--kind",
+    type=click.Choice(list(KINDS), case_sensitive=False),
+    default=JOBS.name,
+    show_default=True,
+    help="What to report on. The others are records that a centre receives.",
+)
 @format_option(*tables.FORMATS, "html", "parquet")
 @with_settings(optional_with="logs")
 def command(

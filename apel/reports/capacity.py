@@ -37,8 +37,7 @@ class Utilisation:
         self._selection, self._now = selection, time.time()
         self._held = _HELD[self.figure]
         self._all = [each for each in reader.settings.capacities if getattr(each, self._held)]
-        # Which queues make up a place does not depend on who asks. No figure of theirs is given.
-        everybody = Reader(reader.conn, reader.settings, memory=reader.memory)
+        everybody = reader.unlimited()  # which queues make up a place is the same for all
         keys = "month", *_PLACE_KEYS
         rows = everybody.usage(keys, Selection(), tuple(_HELD), spread=True) if self._all else []
         self._places = {_place(row) for row in rows}

@@ -46,7 +46,7 @@ def gauges(reader: Reader) -> list[Gauge]:
     ]
     shares: dict[tuple[str, ...], float] = {
         (row["pledge"], row["vo"]): row["year_fraction"]
-        for row in pledges.pledges(reader, range(today(), today() + 1))
+        for row in pledges.rows(pledges.years(reader, range(today(), today() + 1)))
         if row["year_fraction"] is not None
     }
     about = "Delivered over pledged, in the pledge year so far."

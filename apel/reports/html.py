@@ -5,7 +5,7 @@ from dataclasses import replace
 from apel.model.errors import ConfigError
 from apel.model.periods import parse_period, period_in_words, today
 from apel.model.text import counted
-from apel.reports import layout, panels, waste
+from apel.reports import layout, panels, target_panels, waste
 from apel.reports.answer import answer
 from apel.reports.figures import heading
 from apel.reports.kinds import JOBS
@@ -74,7 +74,7 @@ def _panels(sheet: Sheet, request: Request, names: bool) -> list[Panel | None]:
     tops = ({person: "users"} if names else {}) | {"queue": "queues"}
     return [
         *found,
-        panels.pledge(sheet),
+        target_panels.pledge(sheet),
         panels.utilisation(sheet),
         panels.efficiency(sheet),
         *(panels.top(sheet, key) for key in others if key not in (*tops, "site", "outcome")),

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from sqlalchemy import Connection
 
 from apel.db.measures import MEASURES
 from apel.db.queries import Selection
-from apel.reports import usage
+from apel.reports import cloud, cloud_accelerators, storage, usage
 from apel.reports.figures import WORK, Figure, Measured
 
 Row = dict[str, Any]
@@ -45,4 +46,23 @@ JOBS = Kind(
     usage=usage.usage,
     notes=usage.notes,
 )
-KINDS = {kind.name: kind for kind in (JOBS,)}
+
+
+def _kind(name: str, module: ModuleType) -> Kind:
+    return Kind(
+        name=name,
+        keys=module.KEYS,
+        measures=module.MEASURES,
+        figures=module.FIGURES,
+        brief=module.BRIEF,
+        main=module.MAIN,
+        usage=module.usage,
+        notes=module.notes,
+    )
+
+
+STORAGE = _kind("storage", storage)
+KINDS = {
+    kind.name: kind
+    for kind in (JOBS, _kind("cloud", cloud), _kind("accelerator", cloud_accelerators), STORAGE)
+}

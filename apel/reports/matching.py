@@ -7,6 +7,7 @@ from typing import Any
 
 from apel.db import names
 from apel.db.queries import Selection
+from apel.model.errors import ConfigError
 from apel.model.periods import period_text
 from apel.policy.departments import as_stored
 from apel.reports.kinds import JOBS, Kind
@@ -24,12 +25,14 @@ def matched(
     where: dict[str, list[Any]] = {}
     notes = []
     for key, values in selection.where.items():
+        if key not in kind.keys:
+            raise ConfigError(f"{key} is no key of {kind.name}; choose from {', '.join(kind.keys)}")
         known = known_values(reader, key, kind)
         for value in values:
             alike = [each for each in known if _folded(key, each) == _folded(key, value)]
             is_exact = value in known and not every_case
             where.setdefault(key, []).extend([value] if is_exact or not alike else alike)
-            if not alike:
+            if not (alike or value in known):
                 notes.append(f"no usage matches {key}={value}{_hint(value, known)}")
     return replace(selection, where=where), notes
 

@@ -1,17 +1,15 @@
 """The panels that answer a manager's questions. Each is None where there are no data for it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from apel.db.queries import Selection
 from apel.model.periods import overlap, parse_period, period_in_words
 from apel.model.text import counted
-from apel.reports import charts, pledges, timeline, waste
-from apel.reports.charts import PERCENT, Series
+from apel.reports import charts, waste
 from apel.reports.figures import WORK, heading
-from apel.reports.kinds import JOBS, Row
-from apel.reports.layout import Cell, Column, Grid, Line, Panel, Tile
-from apel.reports.sheet import COLOURS, Sheet
+from apel.reports.kinds import JOBS
+from apel.reports.layout import Panel, Tile
+from apel.reports.sheet import Sheet
 
 TOP = 10
 
@@ -138,67 +136,6 @@ def wasteful_jobs(sheet: Sheet) -> Panel | None:
         about=f"Used is the share of what each asked for{when}.",
         grid=sheet.grid(sheet.request, replace(found, keys=keys), bar=waste.WASTED),
     )
-
-
-def pledge(sheet: Sheet) -> Panel | None:
-    """The pledges that the selection has the whole of."""
-    where = sheet.request.selection.where
-    rows = [
-        row
-        for row in pledges.pledges(sheet.reader, sheet.days)
-        if all(str(row.get(key)).lower() in (str(v).lower() for v in where[key]) for key in where)
-    ]
-    if not rows:
-        return None
-    months = sorted(row["month"] for row in rows)
-    time = timeline.of("month", parse_period(f"{months[0]}..{months[-1]}"))
-    series = _pledge_series(sheet, rows, time.periods)
-    share = pledges.figures()["fraction"]
-    scaled = [each._replace(values=list(map(share.scaled, each.values))) for each in series]
-    return Panel(
-        id="pledges",
-        title="Work against pledge",
-        about="Work as a share of the pledge in each month, and for each pledge year so far.",
-        chart=charts.abreast(time.labels, scaled, PERCENT),
-        legend=series if len(series) > 1 else (),
-        behind=sheet.behind(time, series, share),
-        grid=_pledge_years(sheet, rows, {each.name: each.colour for each in series}),
-        links=sheet.links.of_pledges(sheet.request),
-    )
-
-
-def _pledge_series(sheet: Sheet, rows: Sequence[Row], months: Sequence[str]) -> list[Series]:
-    colours = sheet.colours("vo", main_figure(sheet))
-    request = sheet.asking(("month", "vo"), (WORK,), spread=True)
-    series: list[Series] = []
-    for title in dict.fromkeys(map(pledges.title, rows)):
-        own = [row for row in rows if pledges.title(row) == title]
-        vo, shares = own[0]["vo"], pledges.by_month(own)
-        series.append(
-            Series(
-                sheet.name(title),
-                colours.get(title, COLOURS - len(series) % COLOURS),
-                [shares.get(month) for month in months],
-                [sheet.links.deeper(request, {"month": month, "vo": vo}) for month in months],
-            )
-        )
-    return series
-
-
-def _pledge_years(sheet: Sheet, rows: Sequence[Row], colours: dict[str, int]) -> Grid:
-    shown, unit = pledges.figures(), sheet.shown(WORK).in_a_sentence
-    columns = [Column("VO", "text"), Column("Pledge year", "text"), Column("Delivered")]
-    columns += [Column(f"{heading(name)} {unit}", "extra") for name in ("delivered", "pledged")]
-    lines = []
-    for row in pledges.years(rows):
-        title = sheet.name(pledges.title(row))
-        cells = [
-            Cell(title, sheet.links.about(sheet.request, {"vo": row["vo"]})),
-            Cell(f"{row['year']}, to {period_in_words(parse_period(row['month']))}"),
-            *(Cell(shown[name].text(row[f"year_{name}"])) for name in reversed(pledges.OF_A_YEAR)),
-        ]
-        lines.append(Line(cells, min(row["year_fraction"] or 0, 1), colours[title]))
-    return Grid(columns, lines, bar_before=2)
 
 
 def footnotes(sheet: Sheet) -> list[str]:

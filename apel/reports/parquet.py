@@ -46,6 +46,9 @@ def write_report(answer: Answer, out: BinaryIO) -> None:
     for column, figure in answer.figures.items():
         other = "whole" if figure.unit in _WHOLE_UNITS else "fraction"
         types[column] = "money" if figure.unit == MONEY else other
+    for column in (name for name, type in list(types.items()) if type == "whole"):
+        if any(isinstance(row[column], float) and row[column] % 1 for row in answer.rows):
+            types[column] = "fraction"  # such as a VM's half of a core
     _write(answer.rows, types, out)
 
 

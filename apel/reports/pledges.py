@@ -1,16 +1,17 @@
-"""Work against pledges: by month, and for each pledge year so far."""
+"""Work and storage against pledges: by month, and for each pledge year so far."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from apel.db import queries, state
 from apel.db.queries import Selection
 from apel.model.periods import months_in, overlap, parse_period, seconds_so_far, today
 from apel.model.times import DAY_S, add_months, days_of, month_of, month_text
 from apel.reports.figures import WORK, Figure, Shown, Units, shown
-from apel.reports.kinds import Row
+from apel.reports.kinds import JOBS, STORAGE, Row
 from apel.reports.matching import matched
 from apel.reports.reader import Reader
 from apel.reports.selecting import ALWAYS
@@ -19,135 +20,186 @@ from apel.settings.targets import Pledge
 from apel.totals.usage import Usage
 from apel.unloader.choice import is_wanted, why_held
 
+_LEVELS = ("used_bytes", "mean_used_bytes", "allocated_bytes")
 COLUMNS = (
     "vo", "month", "pledged_s", "delivered_s", "fraction", "pledge", "site", "cluster", "centre_s",
     "centre_fraction", "year", "year_pledged_s", "year_delivered_s", "year_fraction",
-    "no_benchmark_core_s",
+    "no_benchmark_core_s", "media", "pledged_bytes", *_LEVELS,
 )  # fmt: skip
-FIGURES = (
+FRACTION = Figure("fraction", "share", "Delivered over pledged")
+_OF_WORK = (
     Figure("pledged_s", "s", "The pledge times the hours, so far"),
     Figure("delivered_s", "s", "Work, on the days when it ran"),
-    Figure("fraction", "share", "Delivered over pledged"),
+    FRACTION,
     Figure("centre_s", "s", "Published work, in the month when its jobs ended"),
     Figure("centre_fraction", "share", "That over pledged"),
 )
-OF_A_YEAR = ("pledged_s", "delivered_s", "fraction")  # each also has a column year_NAME
-
+_OF_STORAGE = (
+    Figure("pledged_bytes", "bytes", "The pledge"),
+    STORAGE.measures["mean_used_bytes"],
+    FRACTION,
+    STORAGE.measures["used_bytes"],
+    STORAGE.measures["allocated_bytes"],
+)
 _SETTLING_DAYS = 14  # jobs count when they have ended, so a new pledge always starts behind
 
 
-def figures() -> dict[str, Shown]:
-    """How a table shows FIGURES."""
-    return {each.name: shown(each, Units()) for each in FIGURES}
+class Month(NamedTuple):
+    """One pledge in one month."""
+
+    pledge: Pledge
+    row: Row  # of COLUMNS
+    seconds: float  # for which the pledge has held
+    delivered: float | None  # times seconds, as work is
 
 
-def pledges(reader: Reader, days: range = ALWAYS, vos: Sequence[str] = ()) -> list[Row]:
-    """Rows of COLUMNS, for each pledge and each month that has begun and has one of the days.
+class Year(NamedTuple):
+    """Some months of one pledge year, of pledges that follow each other."""
+
+    months: Sequence[Month]
+
+    @property
+    def pledge(self) -> Pledge:
+        return self.months[-1].pledge
+
+    @property
+    def rows(self) -> list[Row]:
+        return [month.row for month in self.months]
+
+    @property
+    def number(self) -> int:
+        return int(self.months[-1].row["year"])
+
+    @property
+    def figures(self) -> dict[str, Shown]:
+        """Those of a table."""
+        return {
+            f.name: shown(f, Units()) for f in (_OF_STORAGE if self.pledge.storage else _OF_WORK)
+        }
+
+    @property
+    def so_far(self) -> Row:
+        """Those figures, from the year's start to the last of these months."""
+        return {name: self.months[-1].row.get(f"year_{name}") for name in self.figures}
+
+    def fractions(self) -> dict[str, float | None]:
+        """By month. Two pledges can share one."""
+        months = groupby(self.months, lambda month: month.row["month"])
+        return {text: _fraction(list(own)) for text, own in months}
+
+
+def years(
+    reader: Reader, days: range = ALWAYS, vos: Sequence[str] = (), year: int | None = None
+) -> list[Year]:
+    """With each month that has begun and has one of the days, of pledges that the reader may see.
 
     A pledge with no `from` starts with the first month that has any usage.
     """
     wanted = [
         pledge
         for pledge in reader.settings.pledges
-        if not vos or pledge.vo.lower() in map(str.lower, vos)
+        if (not vos or pledge.vo.lower() in map(str.lower, vos)) and overlap(_reach(pledge), days)
     ]
     wanted.sort(key=lambda pledge: (pledge.subject, pledge.days.start))
-    rows = []
-    for _, successive in groupby(wanted, lambda pledge: pledge.subject):
-        rows += _with_years([row for each in successive for row in _months(reader, each)])
-    return [row for row in rows if overlap(parse_period(row["month"]), days)]
-
-
-def years(rows: Sequence[Row]) -> list[Row]:
-    """The last of these rows in each pledge year, which has the year so far."""
-    return list({(_subject(row), row["year"]): row for row in rows}.values())
-
-
-def by_month(rows: Sequence[Row]) -> dict[str, float | None]:
-    """The fraction in each month, of pledges that follow each other and so can share a month."""
-    months = ((month, list(own)) for month, own in groupby(rows, lambda row: row["month"]))
-    return {
-        month: _share(_known(row["delivered_s"] for row in own), sum(r["pledged_s"] for r in own))
-        for month, own in months
-    }
-
-
-def title(row: Row) -> str:
-    """The VO, with the place if the pledge is for one."""
-    return " at ".join(filter(None, (row["vo"], row["cluster"] or row["site"])))
-
-
-def notes(reader: Reader, rows: Sequence[Row]) -> list[str]:
+    every = (month for pledge in wanted for month in _months(reader, pledge))
     found = []
-    for pledge in reader.settings.pledges:
-        own = [row for row in rows if row["pledge"] == pledge.name]
-        if own and not reader.limit:
-            found += [f"[pledge:{pledge.name}]: {note}" for note in _selection(reader, pledge)[1]]
-        if unrated := sum(row["no_benchmark_core_s"] for row in own):
-            found.append(
+    for (_, number), grouped in groupby(every, lambda m: (m.pledge.subject, m.row["year"])):
+        months = _with_sums(list(grouped))
+        months = [each for each in months if overlap(parse_period(each.row["month"]), days)]
+        found += [Year(months)] if months and year in (None, number) else []
+    return found
+
+
+def rows(found: Iterable[Year]) -> list[Row]:
+    return [row for year in found for row in year.rows]
+
+
+def notes(reader: Reader, found: Sequence[Year]) -> list[str]:
+    said = []
+    for pledge in dict.fromkeys(month.pledge for year in found for month in year.months):
+        said += [f"[pledge:{pledge.name}]: {note}" for note in _selection(reader, pledge)[1]]
+        own = (row for row in rows(found) if row["pledge"] == pledge.name)
+        if unrated := sum(row["no_benchmark_core_s"] or 0 for row in own):
+            said.append(
                 f"{unrated / 3600:,.0f} core hours of {pledge.vo} have no benchmark, and are not "
                 "counted as work; see `apel hosts`"
             )
-    return found
+    return said
 
 
 def falling_behind(reader: Reader) -> Iterator[str]:
     """A line for each pledge in force whose year so far is under its `warn_below`."""
     now = today()
-    current = {each.name: each for each in reader.settings.pledges if now in each.days}
-    for row in pledges(reader, range(now, now + 1)) if current else ():
-        pledge, share = current.get(row["pledge"]), row["year_fraction"]
-        if not pledge or share is None or share >= pledge.warn_below:
+    for year in years(reader, range(now, now + 1)):
+        pledge, row = next(
+            ((m.pledge, m.row) for m in year.months if now in m.pledge.days), (None, {})
+        )
+        if not pledge or row["year_fraction"] is None or row["year_s"] < _SETTLING_DAYS * DAY_S:
             continue
-        if row["year_pledged_s"] >= pledge.value * _SETTLING_DAYS * DAY_S:
+        if row["year_fraction"] < pledge.warn_below:
             yield (
-                f"{title(row)} has had {int(share * 100)}% of its pledge in the pledge year "
-                f"{row['year']} so far; see `apel pledges`"
+                f"{pledge.title} has had {row['year_fraction'] * 100:.0f}% of its pledge in the "
+                f"pledge year {year.number} so far; see `apel pledges`"
             )
 
 
+def _reach(pledge: Pledge) -> range:
+    """The days whose pledge year it can be a part of."""
+    return range(pledge.days.start - 31, pledge.days.stop + 366)
+
+
 def _selection(reader: Reader, pledge: Pledge) -> tuple[Selection, list[str]]:
-    scope = {"vo": pledge.vo, "site": pledge.site, "cluster": pledge.cluster}
-    where = {key: [value] for key, value in scope.items() if value}
-    return matched(reader, Selection(where=where), every_case=True)
+    kind = STORAGE if pledge.storage else JOBS
+    return matched(reader, Selection(where=pledge.where), kind, every_case=True)
 
 
-def _months(reader: Reader, pledge: Pledge) -> Iterator[Row]:
+def _months(reader: Reader, pledge: Pledge) -> Iterator[Month]:
     where, now = _selection(reader, pledge)[0].where, time.time()
     if not reader.sees_all_of(where):
         return
-    everybody = Reader(reader.conn, reader.settings, memory=reader.memory)
+    everybody, kind = reader.unlimited(), STORAGE if pledge.storage else JOBS
     this_month = days_of(month_of(today()))
-    start = pledge.days.start or (everybody.span(Selection(), spread=True) or this_month).start
+    start = pledge.days.start or (everybody.span(Selection(), kind, True) or this_month).start
     days = range(start, min(pledge.days.stop, this_month.stop))
     if not days or start > today():
         return
-    selection = Selection(days, where)
-    work: defaultdict[str, list[Row]] = defaultdict(list)
+    measured = (_storage if pledge.storage else _work)(reader, Selection(days, where))
+    for month in months_in(days):
+        seconds = seconds_so_far(overlap(days_of(month), days), now)
+        row: Row = dict.fromkeys(COLUMNS) | {key: values[0] for key, values in pledge.where.items()}
+        row |= {"month": month_text(month), "pledge": pledge.name, **measured.get(month, {})}
+        row["year"] = add_months(month, 1 - pledge.year_starts) // 100
+        if pledge.storage:
+            row["pledged_bytes"], mean = round(pledge.value), row["mean_used_bytes"]
+            found = Month(pledge, row, seconds, None if mean is None else mean * seconds)
+        else:
+            row["pledged_s"] = round(pledge.value * seconds)
+            row["centre_fraction"] = _share(row["centre_s"], row["pledged_s"])
+            found = Month(pledge, row, seconds, row["delivered_s"])
+        row["fraction"] = _fraction([found])
+        yield found
+
+
+def _storage(reader: Reader, selection: Selection) -> dict[int, Row]:
+    found = reader.usage(("month",), selection, _LEVELS, kind=STORAGE)
+    return {month_of(parse_period(row["month"]).start): row for row in found}
+
+
+def _work(reader: Reader, selection: Selection) -> dict[int, Row]:
+    work = defaultdict(list)
     for row in reader.usage(("month", "benchmark"), selection, (WORK, "core_s"), spread=True):
         work[row["month"]].append(row)
     published = reader.memory.recall(
-        ("published", repr(selection), reader.settings.publishing),
-        lambda: _published(reader, selection),
+        ("published", repr(selection)), lambda: _published(reader, selection)
     )
-    for month in months_in(days):
-        rows = work[month_text(month)]
-        pledged = round(pledge.value * seconds_so_far(overlap(days_of(month), days), now))
-        delivered = _known(row[WORK] for row in rows)
-        yield {
-            "vo": pledge.vo,
-            "month": month_text(month),
-            "pledged_s": pledged,
-            "delivered_s": delivered,
-            "fraction": _share(delivered, pledged),
-            "pledge": pledge.name,
-            "site": pledge.site or None,
-            "cluster": pledge.cluster or None,
+    return {
+        month: {
+            "delivered_s": _known(row[WORK] for row in own),
             "centre_s": published.get(month, 0),
-            "centre_fraction": _share(published.get(month, 0), pledged),
-            "year": add_months(month, 1 - pledge.year_starts) // 100,
-            "no_benchmark_core_s": sum(row["core_s"] or 0 for row in rows if row[WORK] is None),
+            "no_benchmark_core_s": sum(row["core_s"] or 0 for row in own if row[WORK] is None),
         }
+        for month, own in ((each, work[month_text(each)]) for each in months_in(selection.days))
+    }
 
 
 def _published(reader: Reader, selection: Selection) -> dict[int, int]:
@@ -161,30 +213,32 @@ def _published(reader: Reader, selection: Selection) -> dict[int, int]:
         is_sent = is_wanted(row, options) and not why_held(row) and month >= options.first_month
         if is_sent and row.parallel:
             months[month].append(row)
-    return {month: Usage(rows).whole(WORK) or 0 for month, rows in months.items()}
+    return {month: Usage(own).whole(WORK) or 0 for month, own in months.items()}
 
 
-def _with_years(rows: list[Row]) -> list[Row]:
-    for _, year in groupby(rows, lambda row: row["year"]):
-        pledged, delivered = 0, []
-        for row in year:
-            pledged += row["pledged_s"]
-            delivered.append(row["delivered_s"])
-            known = _known(delivered)
-            row |= {"year_pledged_s": pledged, "year_delivered_s": known}
-            row["year_fraction"] = _share(known, pledged)
-    return rows
+def _with_sums(months: list[Month]) -> list[Month]:
+    """Give each row the figures of its year so far."""
+    for count, month in enumerate(months, 1):
+        so_far = months[:count]
+        month.row.update(year_fraction=_fraction(so_far), year_s=sum(m.seconds for m in so_far))
+        if not month.pledge.storage:
+            month.row["year_pledged_s"] = sum(each.row["pledged_s"] for each in so_far)
+            month.row["year_delivered_s"] = _known(each.delivered for each in so_far)
+    return months
 
 
-def _known(amounts: Iterable[int | None]) -> int | None:
-    """The sum of the work that has a benchmark. None if there was usage, and none has one."""
+def _fraction(months: Sequence[Month]) -> float | None:
+    """Storage that was not measured was not empty, so its months are left out."""
+    counting = [each for each in months if each.delivered is not None or not each.pledge.storage]
+    pledged = sum(each.pledge.value * each.seconds for each in counting)
+    return _share(_known(each.delivered for each in counting), pledged)
+
+
+def _known(amounts: Iterable[float | None]) -> float | None:
+    """The sum of those that are known. None if all that there was is unknown."""
     listed = list(amounts)
     return sum(filter(None, listed)) or (None if None in listed else 0)
 
 
-def _subject(row: Row) -> tuple[str, ...]:
-    return tuple((row[key] or "").lower() for key in ("vo", "site", "cluster"))
-
-
-def _share(part: int | None, whole: int) -> float | None:
+def _share(part: float | None, whole: float) -> float | None:
     return round(part / whole, 4) if whole and part is not None else None

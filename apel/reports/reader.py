@@ -76,12 +76,13 @@ class Reader:
             repr(question), lambda: list(self.events(selection, limit=limit, **options))
         )
 
+    def unlimited(self) -> "Reader":
+        """Only to learn which months and queues there are. Show none of its figures or names."""
+        return replace(self, limit={})
+
     def sees_all_of(self, where: Where) -> bool:
         """Whether the limit hides none of that usage, as a pledge or a budget needs."""
-        return all(
-            where.get(key) and all(_is_within(key, value, allowed) for value in where[key])
-            for key, allowed in self.limit.items()
-        )
+        return is_within(where, self.limit)
 
     def _ask(
         self,
@@ -135,6 +136,14 @@ class Reader:
         if BENCHMARKS[0] in used:
             return BENCHMARKS[0]
         return BENCHMARKS[1] if used else Units().work
+
+
+def is_within(where: Where, wider: Where) -> bool:
+    """Whether all usage that meets the first conditions meets the wider ones too."""
+    return all(
+        where.get(key) and all(_is_within(key, value, allowed) for value in where[key])
+        for key, allowed in wider.items()
+    )
 
 
 def department_path(department: str) -> list[str]:

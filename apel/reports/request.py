@@ -57,8 +57,6 @@ def parse(
         ]
         across = across and one_of(across, chosen.keys, "key")
         keys = [key for key in dict.fromkeys(keys) if key != across]
-        for key in selection.where:
-            one_of(key, chosen.keys, "key")
         figures = tuple(dict.fromkeys(figure(each, chosen) for each in words(columns)))
         orders = tuple(_order(each, keys, chosen) for each in words(sort))
     except ValueError as error:

@@ -1,5 +1,6 @@
 """Read the keys and conditions that people type, in a command, an address or the settings."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -41,9 +42,11 @@ def condition(text: str) -> Condition:
     key, value = one_of(typed, KEYS, "key"), value.strip() if typed.endswith(" ") else value
     if key in PERIOD_KEYS:
         return key, parse_period(value)
-    if key in NUMBER_KEYS and not (value.isdecimal() and len(value) < 10):
+    if key not in NUMBER_KEYS:
+        return key, value
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", value):
         raise ValueError(f"{key} is a whole number")
-    return key, int(value) if key in NUMBER_KEYS else value
+    return key, float(value) if "." in value else int(value)  # a VM can have half a core
 
 
 def selection(days: range, conditions: Iterable[Condition]) -> Selection:

@@ -47,6 +47,9 @@ class Links:
         """Under a panel that shows this request."""
         return ()
 
+    def of_budgets(self) -> Sequence[Cell]:
+        return ()
+
     def of_pledges(self, request: Request) -> Sequence[Cell]:
         return ()
 

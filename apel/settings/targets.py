@@ -27,11 +27,13 @@ class Capacity:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pledge:
-    """A rate of work that a VO is promised, in the site's benchmark."""
+    """What a VO is promised: a rate of work in the site's benchmark, or with `storage`, bytes."""
 
     name: str
     vo: str
     value: float
+    storage: bool = False
+    media: str = ""  # of storage, such as disk
     site: str = ""
     cluster: str = ""
     days: range = range(FOREVER)
@@ -41,7 +43,19 @@ class Pledge:
     @property
     def subject(self) -> tuple[str, ...]:
         """Pledges with one subject follow each other, and make up one pledge year."""
-        return self.vo.lower(), self.site.lower(), self.cluster.lower()
+        return self.title.lower(), self.site.lower()
+
+    @property
+    def title(self) -> str:
+        """Such as "aurora", "aurora at NORTH" or "aurora, disk"."""
+        who = " at ".join(filter(None, (self.vo, self.cluster or self.site)))
+        return f"{who}, {self.media or 'storage'}" if self.storage else who
+
+    @property
+    def where(self) -> dict[str, list[str]]:
+        """The usage that counts."""
+        scope = {"vo": self.vo, "site": self.site, "cluster": self.cluster, "media": self.media}
+        return {key: [value] for key, value in scope.items() if value}
 
 
 def capacities(sections: Sequence[Section]) -> tuple[Capacity, ...]:
@@ -53,7 +67,7 @@ def pledges(sections: Sequence[Section]) -> tuple[Pledge, ...]:
     for (one, _), (other, section) in combinations(zip(found, sections, strict=True), 2):
         if one.subject == other.subject and overlap(one.days, other.days):
             raise section.error(
-                f"overlaps [pledge:{one.name}], so both would count the same work; "
+                f"overlaps [pledge:{one.name}], so both would count the same usage; "
                 "give the earlier one an `until`, and the later one a `from`"
             )
     return found
@@ -76,18 +90,25 @@ def _capacity(section: Section) -> Capacity:
 
 
 def _pledge(section: Section) -> Pledge:
+    work, terabytes = (section.number(key, 0, 10**12) for key in ("value", "terabytes"))
     pledge = Pledge(
         name=section.label,
         vo=section.name("vo"),
-        value=section.number("value", 0, 10**12),
+        value=work or terabytes * 10**12,
+        storage=not work,
+        media=section.name("media"),
         site=section.name("site"),
         cluster=section.name("cluster"),
         days=days(section),
         year_starts=section.value("year_starts", _month, 4),
-        warn_below=section.value("warn_below", percentage, 0.8),
+        warn_below=section.value("warn_below", percentage, 0.8 if work else 0),
     )
     section.finish()
-    section.require("vo", "value")
+    section.require("vo")
+    if bool(work) == bool(terabytes):
+        raise section.error("needs `value`, for work, or else `terabytes`, for storage")
+    if pledge.cluster if pledge.storage else pledge.media:
+        raise section.error("can have `cluster` only for work, and `media` only for storage")
     return pledge
 
 

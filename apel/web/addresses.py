@@ -97,6 +97,9 @@ class Addresses(Links):
         wanted = replace(request, by=by, columns=request.columns[:1], sort=())
         return [Cell("Explore", self.report("explore", wanted)), download]
 
+    def of_budgets(self) -> Sequence[Cell]:
+        return [Cell("CSV", self.of("api/budgets", format="csv"))]
+
     def of_pledges(self, request: Request) -> Sequence[Cell]:
         vos = {"vo": request.selection.where["vo"]} if "vo" in request.selection.where else {}
         selection = Selection(request.selection.days, vos)

@@ -12,7 +12,7 @@ from apel.health import history
 from apel.health.metrics import metrics as as_metrics
 from apel.health.status import STAGES
 from apel.model.errors import ConfigError
-from apel.reports import jobs, pledges, tables
+from apel.reports import budgets, jobs, pledges, tables
 from apel.reports.answer import answer
 from apel.reports.kinds import Row
 from apel.web import health
@@ -60,8 +60,13 @@ def single_jobs(visit: Visit) -> Response:
 def pledge_months(visit: Visit) -> Response:
     days, vos, year = visit.given.days(), visit.given.each("vo"), visit.given.count("year", 8000)
     format = _format(visit)
-    rows = [row for row in pledges.pledges(visit.reader, days, vos) if year in (None, row["year"])]
-    return _rows("pledges", rows, pledges.COLUMNS, format, pledges.notes(visit.reader, rows))
+    years = pledges.years(visit.reader, days, vos, year)
+    notes = pledges.notes(visit.reader, years)
+    return _rows("pledges", pledges.rows(years), pledges.COLUMNS, format, notes)
+
+
+def budget_rows(visit: Visit) -> Response:
+    return _rows("budgets", budgets.budgets(visit.reader), budgets.COLUMNS, _format(visit))
 
 
 def status(visit: Visit) -> Response:

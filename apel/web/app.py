@@ -13,7 +13,7 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException, ServiceUnavailable, Unauthorized
 from werkzeug.http import HTTP_STATUS_CODES
 
-from apel.db import deadline, migrate, totals
+from apel.db import cloud_exchange, deadline, migrate, totals
 from apel.db.queries import Selection
 from apel.model.errors import ApelError, ConfigError, Unavailable
 from apel.model.text import printable
@@ -48,6 +48,7 @@ ROUTES = {
     "/api/report": Route(api.report),
     "/api/jobs": Route(api.single_jobs),
     "/api/pledges": Route(api.pledge_months),
+    "/api/budgets": Route(api.budget_rows),
     "/api/status": Route(api.status),
     "/api/sync": Route(api.sync),
     "/metrics": Route(api.metrics),
@@ -127,7 +128,9 @@ class _Portal:
             engine.connect() as conn,
             deadline.within(conn, settings.serving.query_seconds),
         ):
-            memory = self._memory_for((totals.version(conn), settings))
+            memory = self._memory_for(
+                (totals.version(conn), cloud_exchange.version(conn), settings)
+            )
             reader = Reader(conn, settings, visitor.view.limit, memory)
             is_usual = not visitor.views or visitor.view is visitor.views[0]
             visit = Visit(

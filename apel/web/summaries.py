@@ -1,15 +1,18 @@
 """The pages that sum up: the whole site, a group, a person, and the pledges."""
 
-from collections.abc import Iterable
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
 from apel.db.queries import Selection
 from apel.model.errors import ConfigError
 from apel.policy.departments import LEVEL
-from apel.reports import html, layout, panels, pledges
+from apel.reports import html, layout, panels, pledges, target_panels
 from apel.reports.figures import heading
+from apel.reports.kinds import JOBS, KINDS, Row
 from apel.reports.layout import Cell, Column, Grid, Line, Panel
 from apel.reports.matching import why_empty
+from apel.reports.pledges import Year
 from apel.reports.request import Request
 from apel.reports.sheet import Sheet
 from apel.reports.usage import DEPTHS
@@ -25,8 +28,9 @@ def overview(visit: Visit) -> str:
     if sheet.days:
         is_centre = panels.has(sheet, "site", at_least=2)
         found = [
-            panels.pledge(sheet),
+            target_panels.pledge(sheet),
             panels.utilisation(sheet),
+            target_panels.budget(sheet),
             panels.breakdown(sheet, "site") if is_centre else None,
             panels.breakdown(sheet, "vo"),
             panels.top(sheet, "department", "departments"),
@@ -34,6 +38,7 @@ def overview(visit: Visit) -> str:
             panels.top(sheet, visit.links.person_key, "users"),
             panels.top(sheet, "queue", "queues"),
         ]
+    found += _other_kinds(visit, sheet.request.selection)
     title = (html.title(sheet) if sheet.days else "") or visit.reader.settings.site
     state = None if visit.reader.limit else health.in_brief(visit)
     return _page(visit, sheet, found, title or "Computing usage", kicker="Overview", health=state)
@@ -51,7 +56,8 @@ def group(visit: Visit) -> str:
         below = f"department{depth}" if key == "department" else "vo" if key == "site" else "site"
         has_parts = (below in DEPTHS or key != "department") and panels.has(sheet, below, 2)
         found = [
-            panels.pledge(sheet),
+            target_panels.pledge(sheet),
+            target_panels.budget(sheet),
             panels.breakdown(sheet, below if has_parts else person),
             panels.top(sheet, person, "users") if has_parts else None,
             panels.top(sheet, "queue", "queues"),
@@ -83,37 +89,42 @@ def person(visit: Visit) -> str:
 
 
 def pledges_by_month(visit: Visit) -> str:
-    days, vos = visit.given.days(visit.usual_days()), visit.given.each("vo")
+    days, vos = visit.given.days(), visit.given.each("vo")
     visit.given.finish()
-    rows, shown = pledges.pledges(visit.reader, days, vos), pledges.figures()
-    unit = visit.reader.work_unit().replace("_", " ")
-    columns = [Column("Month", "time"), *(Column(f.heading, about=f.about) for f in shown.values())]
-    found: list[Panel] = []
-    for (title, year), grouped in groupby(rows, lambda row: (pledges.title(row), row["year"])):
-        months = list(grouped)
-        lines = [
-            Line(
-                [Cell(row["month"]), *(Cell(each.text(row[name])) for name, each in shown.items())],
-                bar=min(row["fraction"] or 0, 1),
-            )
-            for row in months
-        ]
-        so_far = [Cell(shown[name].text(months[-1][f"year_{name}"])) for name in pledges.OF_A_YEAR]
-        total = [Cell("Year so far"), *so_far, *[Cell("")] * (len(shown) - len(so_far))]
-        own = Selection(days, {"vo": [months[0]["vo"]]})
-        found.append(
-            Panel(
-                id=f"pledge-{len(found)}",
-                title=f"{layout.name(title)}, pledge year {year}",
-                about=f"In {unit} hours. The centre has what is published, by month of ending.",
-                grid=Grid(columns, lines, total, bar_before=3),
-                links=[Cell("CSV", visit.links.of("api/pledges", own, format="csv"))],
-            )
-        )
-    notes = pledges.notes(visit.reader, rows)
-    notes += [] if rows else ["no pledge that you may see has begun in this period"]
+    years = sorted(pledges.years(visit.reader, days, vos), key=lambda year: -year.number)
+    notes = pledges.notes(visit.reader, years)
+    notes += [] if years else ["no pledge that you may see has begun in this period"]
+    found = [_pledge_year(visit, year, f"pledge-{n}") for n, year in enumerate(years)]
     selection = Selection(days, {"vo": vos} if vos else {})
     return visit.render("page.html", "Pledges", selection, panels=found, notes=notes)
+
+
+def _pledge_year(visit: Visit, year: Year, id: str) -> Panel:
+    def cells(label: str, row: Row) -> list[Cell]:
+        return [Cell(label), *(Cell(each.text(row[name])) for name, each in year.figures.items())]
+
+    columns = [Column(each.heading, about=each.about) for each in year.figures.values()]
+    lines = [Line(cells(row["month"], row), min(row["fraction"] or 0, 1)) for row in year.rows]
+    unit = visit.reader.work_unit().replace("_", " ")
+    about = f"In {unit} hours. The centre has what is published, by month of ending."
+    link = visit.links.of("api/pledges", vo=year.pledge.vo, year=year.number, format="csv")
+    return Panel(
+        id=id,
+        title=f"{layout.name(year.pledge.title)}, pledge year {year.number}",
+        about="The mean space in use, against the pledge." if year.pledge.storage else about,
+        grid=Grid([Column("Month", "time"), *columns], lines, cells("Year so far", year.so_far), 3),
+        links=[Cell("CSV", link)],
+    )
+
+
+def _other_kinds(visit: Visit, selection: Selection) -> Iterator[Panel]:
+    """Clouds and storage, where there are any."""
+    for kind in KINDS.values():
+        if kind is not JOBS and set(selection.where) <= set(kind.keys):
+            sheet = Sheet(visit.reader, Request(kind=kind, selection=selection), visit.links)
+            if sheet.days:
+                panel = panels.breakdown(sheet, "site")
+                yield replace(panel, id=kind.name, title=f"{heading(kind.name)} by site")
 
 
 def _sheet(visit: Visit) -> Sheet:
@@ -123,19 +134,14 @@ def _sheet(visit: Visit) -> Sheet:
 
 
 def _page(
-    visit: Visit,
-    sheet: Sheet,
-    found: Iterable[Panel | None],
-    title: str,
-    fixed: str = "",
-    **more: object,
+    visit: Visit, sheet: Sheet, found: Iterable[Panel | None], title: str, **content: Any
 ) -> str:
-    if not sheet.days:
-        content = more | {"notes": sheet.unknown or [why_empty(visit.reader)]}
-    else:
-        content = more | {"notes": sheet.unknown, "tiles": panels.tiles(sheet)}
-        content |= {"panels": list(filter(None, found)), "footnotes": panels.footnotes(sheet)}
-    return visit.render("page.html", title, sheet.request.selection, fixed=fixed, **content)  # type: ignore[arg-type]
+    content |= {"panels": list(filter(None, found)), "notes": sheet.unknown}
+    if sheet.days:
+        content |= {"tiles": panels.tiles(sheet), "footnotes": panels.footnotes(sheet)}
+    elif not (content["panels"] or sheet.unknown):
+        content["notes"] = [why_empty(visit.reader)]
+    return visit.render("page.html", title, sheet.request.selection, **content)
 
 
 def _names(values: Iterable[object]) -> str:

@@ -104,7 +104,8 @@ class Visit:
         is_chosen = selection and self.page != "job" and self.given.text("period")
         period = Selection(selection.days if selection and is_chosen else ALWAYS)
         pages = {".": "Overview", "explore": "Explore", "jobs": "Jobs"}
-        pages |= {"pledges": "Pledges"} if self._has_pledges() else {}
+        if any(reader.sees_all_of(pledge.where) for pledge in reader.settings.pledges):
+            pages["pledges"] = "Pledges"
         choices = [
             Choice(text, self.links.of(p, period), p == self.page) for p, text in pages.items()
         ]
@@ -120,12 +121,6 @@ class Visit:
             links = replace(self.links, view=OWN if len(self.visitor.views) > 1 else "")
             choices.append(Choice("My usage", links.of("person", own)))
         return choices
-
-    def _has_pledges(self) -> bool:
-        return any(
-            self.reader.sees_all_of({"vo": [p.vo], "site": [p.site], "cluster": [p.cluster]})
-            for p in self.reader.settings.pledges
-        )
 
     def _views(self) -> list[Choice]:
         views = self.visitor.views if len(self.visitor.views) > 1 else ()

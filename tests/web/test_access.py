@@ -8,7 +8,7 @@ import pytest
 from apel.reports.usage import KEYS
 from apel.web.app import ROUTES
 from tests.records import APRIL, pbs
-from tests.reports.summaries import summary
+from tests.reports.summaries import storage, summary
 from tests.web.portal import SERVE, TOKEN, Portal, texts
 
 HOUR = 3600
@@ -39,13 +39,22 @@ cores = 10
 [pledge:aurora]
 vo = aurora
 value = 10
+[budget:zbudget]
+where = vo=zephyr
+amount = 5
+[budget:ours]
+where = vo=aurora
+amount = 5
 [pledge:zpledge]
 vo = zephyr
 value = 10
 """
 # All that belongs to the other VO's job, to a skipped one, and to another site.
-OTHERS = "zoe", "zephyr", "zqueue", "zhost", "Zoology", "zpledge", "7777", "8888", "ZSITE", "logs/z"
-COLLEAGUES = "bob", "bqueue", "2222", "Chemistry"
+OTHERS = (
+    "zoe", "zephyr", "zqueue", "zhost", "Zoology", "zpledge", "zbudget", "7777", "8888", "ZSITE",
+    "logs/z",
+)  # fmt: skip
+COLLEAGUES = "bob", "bqueue", "2222", "Chemistry", ">ours<"
 
 
 def fill(site):
@@ -57,7 +66,9 @@ def fill(site):
     other = {"user": "zoe", "group": "zephyr", "queue": "zqueue", "host": "zhost"}
     site.write("z", pbs(7777, APRIL, 4 * HOUR, **other) + pbs(8888, letter="Q", **other))
     site.run("parse")
-    site.receive(summary("ZSITE", vo="zephyr"))
+    site.receive(
+        summary("ZSITE", vo="zephyr"), storage("ZSITE", 3, 1).replace(b"aurora", b"zephyr")
+    )
     return Portal(site)
 
 
@@ -83,7 +94,12 @@ def asked_of(path):
         yield from ("host=*&period=2026", "parts=1&sort=core_s&period=2026", "department=Science")
     if path in ("/explore", "/api/report"):
         yield from ("by=user,vo&total=1&spread=1", "across=user", "by=cluster&columns=utilisation")
-        yield from ("by=department&department=Science+and", "by=site&view=managers", "department1=")
+        yield from (
+            "kind=storage&by=site",
+            "by=department&department=Science+and",
+            "by=site&view=managers",
+            "department1=",
+        )
     if path == "/api/report":
         yield from (f"by={key}&columns=jobs,median_wait_s,cost&format=csv" for key in KEYS)
     if path == "/group":

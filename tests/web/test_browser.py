@@ -42,7 +42,7 @@ def test_clicks_lead_from_the_overview_to_one_job(browser, width):
     browser.open(browser.home, width)
     assert heading_of(browser, width) == "EXAMPLE-SITE"
     assert browser.texts("#pledges .rows td:first-child") == ["aurora", "borealis", "cascade"]
-    assert {"Utilisation", "Top departments"} < set(browser.texts("h2"))
+    assert {"Utilisation", "Budgets", "Top departments"} < set(browser.texts("h2"))
     browser.click("#vo .chart a .rect")
     assert heading_of(browser, width) == "Core hours by user"
     assert browser.texts(".period, .filters a") == [

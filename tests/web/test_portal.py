@@ -16,7 +16,7 @@ from apel.db import deadline
 from apel.web import api
 from tests.paths import ROOT
 from tests.records import APRIL, ad, pbs
-from tests.reports.summaries import summary, sync
+from tests.reports.summaries import storage, summary, sync
 from tests.site import Site
 from tests.web.portal import SERVE, TOKEN, Portal, served, texts
 
@@ -165,6 +165,17 @@ def test_a_centre_shows_its_sites_and_their_state(site):
     assert texts(overview, "//h1") == ["2 sites"]
     for link in overview.xpath("//*[@id='users' or @id='site']//*[@class='rows']//td[1]/a/@href"):
         assert texts(portal.page(link), "//dd")[0] in ("10", "20")
+
+
+def test_storage_shows_as_soon_as_it_arrives(lite):
+    lite.receive(storage("NORTH", 3, 2))
+    portal = Portal(lite)
+    assert texts(portal.page(""), "//*[@id='storage']//*[@class='rows']//td")[2] == "2.00"
+    lite.receive(storage("NORTH", 4, 5))
+    (link,) = portal.page("").xpath("//nav/a[.='Storage']/@href")
+    assert texts(portal.page(link), "//*[@id='rows']//td")[:3] == ["aurora", "", "5.00"]
+    assert portal.get("api/report?kind=storage").json == lite.json("report", "--kind", "storage")
+    assert portal.get("api/report?kind=storage", "ann").json == []
 
 
 def test_a_query_is_stopped_when_its_time_is_up(site):
