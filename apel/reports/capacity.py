@@ -97,9 +97,8 @@ class Utilisation:
         )
 
     def _is_part(self, scope: Scope, wider: Scope) -> bool:
-        if _is_written_within(wider, scope):
-            return False
-        return _is_written_within(scope, wider) or self._where(scope) < self._where(wider)
+        is_finer = _depth(scope) > _depth(wider)
+        return _is_written_within(scope, wider) or (is_finer and self._lies_in(scope, wider))
 
     def _lies_in(self, scope: Scope, place: Scope) -> bool:
         """By its settings, or in fact: a capacity that names no cluster is that of the only one."""
@@ -121,6 +120,10 @@ def _scope(where: Mapping[str, Sequence[str]]) -> Scope:
 def _scope_of(capacity: Capacity) -> Scope:
     site, cluster = ([name] if name else [] for name in (capacity.site, capacity.cluster))
     return _scope({"site": site, "cluster": cluster, "queue": capacity.queues})
+
+
+def _depth(scope: Scope) -> int:
+    return max(map(_PLACE_KEYS.index, scope), default=-1)
 
 
 def _has(scope: Scope, place: tuple[str, ...]) -> bool:

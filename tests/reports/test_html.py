@@ -33,7 +33,7 @@ def show(browser):
             assert browser.seen("Log.entryAdded") == []  # such as a request that was blocked
             assert browser.texts("script, img, a, iframe") == []
             assert browser.evaluate("document.documentElement.scrollWidth") <= width
-            charts = "[...document.querySelectorAll('svg')]"
+            charts = "[...document.querySelectorAll('svg.chart')]"
             shown = f"{charts}.filter(svg => svg.checkVisibility()).map(svg => svg.classList[1])"
             assert set(browser.evaluate(shown)) <= {size}
             marks = f"[...document.querySelectorAll('.{size} :is(.rect, .dot)')]"

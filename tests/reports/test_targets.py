@@ -54,7 +54,8 @@ def test_a_place_has_only_its_own_capacity(lite):
             cluster + queue, pbs(f"{cluster}{queue}", wall=6 * HOUR, cores=4, queue=queue)
         )
         lite.run("parse", log, "--cluster", cluster)
-    assert configured("cores = 10", "cores = 4\ncluster = A", "cores = 2\ncluster = a\nqueue = x") == [
+    parts = "cores = 4\ncluster = A", "cores = 2\ncluster = a\nqueue = x"
+    assert configured("cores = 10", *parts) == [
         {None: 0.3}, {"a": 0.5, "b": None}, {"x": 0.5, "y": None},
     ]  # fmt: skip
     idle = "cores = 3\ncluster = idle"
