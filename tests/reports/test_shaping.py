@@ -123,7 +123,7 @@ def test_jobs_have_their_facts_and_can_be_ranked(busy):
 
 def test_a_skipped_job_is_explained(lite):
     lite.run("parse", lite.write("log", ad(1) + ad(2, JobUniverse=7)))
-    said = lite.run("jobs", "2", "--explain").stderr
+    said = lite.run("jobs", "2.0", "--explain").stderr
     assert ("was skipped" in said, f"{lite.logs}/log, line" in said) == (True, True), said
 
 
