@@ -17,7 +17,7 @@ GROUPS = {
     "Watch": ("status", "sources", "verify", "outbox"),
     "Correct": ("policy", "rejects", "conflicts", "rename-cluster"),
     "Run a centre": ("receive", "sync"),
-    "Keep the database": ("backup", "upgrade", "prune"),
+    "Keep the database": ("backup", "upgrade", "prune", "erase"),
 }
 COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 _MODULES = {"import": "apel.legacy.import_command"}

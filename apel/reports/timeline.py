@@ -21,7 +21,8 @@ def key_for(days: range, wanted: str, has_days: bool) -> str:
     months = len(months_in(days))
     if wanted == "day" and len(days) <= _MOST_DAYS:
         return wanted
-    if not wanted and has_days and months <= _MOST_DAILY_MONTHS:
+    # A chart of one month would be one bar.
+    if has_days and months <= {"": _MOST_DAILY_MONTHS, "month": 1}.get(wanted, 0):
         return "day"
     return "year" if wanted == "year" or months > _MOST_MONTHS else "month"
 

@@ -134,6 +134,3 @@ def percentage(text: str) -> float:
     if text != "0" and not (text.endswith("%") and number.isdecimal() and int(number) <= 100):
         raise ValueError("give a whole percentage, such as 80%, or 0 for no warning")
     return int(number) / 100
-
-
-_percentage = percentage
