@@ -88,6 +88,9 @@ def _panels(sheet: Sheet, request: Request, names: bool) -> list[Panel | None]:
 def _asked(sheet: Sheet, request: Request) -> tuple[Panel, list[str]]:
     most = replace(request, total=True)
     found = answer(sheet.reader, most, brief=True)
+    if not (request.columns or request.across):
+        known = (name for name in found.figures if any(row[name] is not None for row in found.rows))
+        found = replace(found, figures={name: found.figures[name] for name in known})
     about = f"Grouped by: {', '.join(map(heading, request.by))}." if request.by else ""
     if (count := len(found.rows) + found.cut) > (shown := min(len(found.rows), MOST_ROWS)):
         about += f" These are the first {shown:,} of {counted(count, 'row')}; CSV has them all."

@@ -32,7 +32,10 @@ def tiles(sheet: Sheet) -> list[Tile]:
         names = ["jobs", main_figure(sheet), WORK, "efficiency", "gpu_s", "mean_wait_s"]
         names += ["cost", "co2_kg"]
     total = sheet.total(*names)
-    if sheet.request.kind is JOBS and sheet.reader.settings.capacities:
+    is_a_persons = not {"user", "dn"}.isdisjoint(
+        (*sheet.request.selection.where, *sheet.reader.limit)
+    )
+    if sheet.request.kind is JOBS and sheet.reader.settings.capacities and not is_a_persons:
         names.insert(3, "utilisation")
         total = total | sheet.total("utilisation")
     return [

@@ -170,10 +170,10 @@ def test_a_centre_shows_its_sites_and_their_state(site):
 def test_storage_shows_as_soon_as_it_arrives(lite):
     lite.receive(storage("NORTH", 3, 2))
     portal = Portal(lite)
-    assert texts(portal.page(""), "//*[@id='storage']//*[@class='rows']//td")[2] == "2.00"
+    assert texts(portal.page(""), "//*[@id='storage']//*[@class='rows']//tbody//td")[2] == "2.00"
     lite.receive(storage("NORTH", 4, 5))
     (link,) = portal.page("").xpath("//nav/a[.='Storage']/@href")
-    assert texts(portal.page(link), "//*[@id='rows']//td")[:3] == ["aurora", "", "5.00"]
+    assert texts(portal.page(link), "//*[@id='rows']//tbody//td")[:3] == ["aurora", "", "5.00"]
     assert portal.get("api/report?kind=storage").json == lite.json("report", "--kind", "storage")
     assert portal.get("api/report?kind=storage", "ann").json == []
 
