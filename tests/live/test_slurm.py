@@ -52,7 +52,9 @@ def runs(cluster, job):
         rows = cluster.sacct("JobID", "ElapsedRaw", "TotalCPU", "NCPUS", "NodeList", "End", "State")
         ran = [row for row in rows if row["NodeList"] != "None assigned"]
         states = {row["State"] for row in ran if row["JobID"] == job} - {"REQUEUED", "RUNNING"}
-        if states and all(row["TotalCPU"] != "00:00:00" for row in ran):
+        # A start that reaches slurmdbd late has the job's last state, and its end comes after.
+        ended = all(row["End"] != "Unknown" for row in ran)
+        if states and ended and all(row["TotalCPU"] != "00:00:00" for row in ran):
             return [row for row in ran if "." not in row["JobID"]]
         return None
 

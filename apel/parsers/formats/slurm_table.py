@@ -18,6 +18,7 @@ from apel.parsers.formats.slurm_columns import (
 from apel.parsers.formats.slurm_job import HEADER_ROW
 
 MOST_LINES = 1000  # of one row
+_MOST_LINES_BEFORE_ID = 20
 MOST_SEPARATORS = 2000  # in the free text of one row
 
 _NAME = r'[ "]*+[a-z]++[ "]*+'
@@ -170,8 +171,9 @@ class Table(Columns):
             return None
         if first == 0 and _NOT_ROW.match(record) and self.bar not in record:
             return None
-        tries = 0
-        for stop, line in enumerate(lines[at + 1 : at + MOST_LINES], at + 2):
+        # Any line can be the start of a first column of text, so each must be cheap to try.
+        tries, most = 0, MOST_LINES if self._has_id(record) else _MOST_LINES_BEFORE_ID
+        for stop, line in enumerate(lines[at + 1 : at + most], at + 2):
             if self.bar in line and isinstance(self._alone(line), list):
                 if self.is_stray(record):
                     return stop, self._alone(line)
