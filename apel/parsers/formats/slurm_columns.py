@@ -67,7 +67,9 @@ _FORMS = {
     "state": r"(?:[A-Za-z_]++\+?(?: by \d++)?)?",
     "exitcode": r"(?:\d++:\d++)?",
     # No resource stands twice, which parts two lists that meet at a comma.
-    "alloctres reqtres tresusageintot": r"(?:([^=,\s]++=)[^=,\s]*+(?:,(?!(?:[^,]*+,){0,50}\1)|$))*+",
+    "alloctres reqtres tresusageintot": (
+        r"(?:([^=,\s]++=)[^=,\s]*+(?:,(?!(?:[^,]*+,){0,50}\1)|$))*+"
+    ),
     "nodelist": r"(?:[\w.-]++|\[[\d,-]++\]|,(?=[A-Za-z]))*+|None assigned",
     "user group account partition qos cluster": r"(?!/).*",
 }
