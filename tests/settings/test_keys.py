@@ -105,7 +105,7 @@ def test_site_database_and_links():
     assert settings.publishing == Publishing(
         messages="jobs-v0.4", sync=False, include_vos=("aurora", "borealis"), exclude_vos=("ops",),
         local_jobs=False, withhold_dns=True, records_per_message=50, description=True,
-        first_month=202602, forward_received=True, keep_days=30,
+        first_month=202602, forward_received=True, keep_days=30, kinds=("jobs", "storage"),
     )  # fmt: skip
     assert not re.search("-secret|send-token", repr(settings))
 
