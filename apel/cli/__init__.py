@@ -13,7 +13,17 @@ from apel.cli.exits import prepare_process, reported
 GROUPS = {
     "Set up": ("init", "check", "import"),
     "Read and publish": ("run", "parse", "send"),
-    "See usage": ("report", "jobs", "pledges", "waste", "budgets", "hosts", "pool", "serve"),
+    "See usage": (
+        "report",
+        "jobs",
+        "pledges",
+        "waste",
+        "budgets",
+        "statements",
+        "hosts",
+        "pool",
+        "serve",
+    ),
     "Watch": ("status", "sources", "verify", "outbox"),
     "Correct": ("policy", "rejects", "conflicts", "rename-cluster"),
     "Run a centre": ("receive", "sync"),
