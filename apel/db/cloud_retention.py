@@ -3,12 +3,12 @@
 The caller holds the lock of all clusters.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, insert, or_, select, update
 
-from apel.db import bulk, cloud_vms
+from apel.db import bulk, cloud_vms, erased
 from apel.db.cloud_vms import Booked, Months
 from apel.db.schema import (
     accelerators,
@@ -87,6 +87,22 @@ def forget_storage(conn: Connection, before: int) -> None:
 
 def _names_anybody(table: Table) -> ColumnElement[bool]:
     return or_(*(table.c[name] != "" for name in _NAMELESS))
+
+
+def without_erased(conn: Connection, records: Sequence[Any]) -> Sequence[Any]:
+    """New records of any of these kinds, without what `erase` has removed from the stored ones."""
+    if not (names := erased.known(conn)):
+        return records
+
+    def cleaned(record: Any) -> Any:
+        given = record._asdict()
+        if all(names.person(given[key]) == given[key] for key in given.keys() & {"user", "dn"}):
+            return record
+        blanks = dict.fromkeys(given.keys() & {*_NAMELESS, "name", "path"}, "")
+        ids = {key: names.text(given[key]) for key in given.keys() & {"record_id"}}
+        return record._replace(**blanks, **ids)
+
+    return list(map(cleaned, records))
 
 
 def erase(conn: Connection, names: Collection[str]) -> int:

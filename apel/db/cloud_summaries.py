@@ -43,6 +43,12 @@ def _as_summary() -> list[ColumnElement[Any]]:
     return [cloud_summaries.c.get(name, clusters.c.site) for name in CloudSummary._fields]
 
 
+def erased_digests(conn: Connection, cluster_id: int) -> set[str]:
+    row = cloud_summaries.c
+    query = select(row.digest).where(row.cluster_id == cluster_id, row.erased)
+    return set(conn.scalars(query.where(row.digest.is_not(None))))
+
+
 def set_void(conn: Connection, cluster_id: int, month: int, ids: Iterable[int]) -> None:
     """These, and no others of the month, do not count."""
     row = cloud_summaries.c
@@ -86,10 +92,12 @@ def given() -> Select[Any]:
     return query.join(clusters, clusters.c.id == cloud_summaries.c.cluster_id)
 
 
-def of_month(conn: Connection, place: SiteMonth) -> Iterator[CloudSummary]:
-    """Without those of an erased person, which the next centre has under the name."""
-    queries = [given().where(~cloud_summaries.c.erased)]
-    queries += [made().where(vm_shapes.c.digest.is_not(None))] if place.made else []
+def of_month(conn: Connection, place: SiteMonth, with_erased: bool) -> Iterator[CloudSummary]:
+    """The next centre has an erased person's under the name, unless names are withheld."""
+    sources = (given(), ~cloud_summaries.c.erased), (made(), vm_shapes.c.digest.is_not(None))
+    queries = [
+        each if with_erased else each.where(kept) for each, kept in sources[: 1 + place.made]
+    ]
     here = cloud_months.c.cluster_id == place.cluster_id, cloud_months.c.month == place.month
     for query in queries:
         for row in conn.execute(query.where(*here)):

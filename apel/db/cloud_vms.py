@@ -30,7 +30,7 @@ class Vm(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """A row of `vm_reports`, with the two things that booking needs of its shape."""
+    """A row of `vm_reports`, with what booking needs of its shape."""
 
     vm_id: int
     measured: int
@@ -53,6 +53,7 @@ class Stored(NamedTuple):
     message_id: int
     service: str
     cores: float | None
+    erased: bool
 
 
 class Booked(NamedTuple):
@@ -70,7 +71,7 @@ _KEY = ("vm_id", "measured")
 _COLUMNS = tuple(vm_reports.c.keys())
 _REPLACED = "{new}"
 _ADDED = dict.fromkeys((*COUNTERS, "doubts"), "COALESCE({old} + {new}, {old}, {new})")
-_STORED = select(vm_reports, *vm_shapes.c["service", "cores"]).join(
+_STORED = select(vm_reports, *vm_shapes.c["service", "cores"], vm_shapes.c.digest.is_(None)).join(
     vm_shapes, vm_shapes.c.id == vm_reports.c.shape_id
 )
 

@@ -19,11 +19,23 @@ NAMING = (
 KEY = ("series_id", "ended")
 
 
-def series_ids(conn: Connection, cluster_id: int, records: Sequence[Holding]) -> list[int]:
-    """One for each record. New ones are stored."""
-    naming = attrgetter(*NAMING)
-    rows = [(cluster_id, *naming(each), bool(each.user or each.dn)) for each in records]
-    return bulk.intern(conn, storage_series, ("cluster_id", *NAMING, "personal"), rows)
+def series_ids(
+    conn: Connection, cluster_id: int, records: Sequence[Holding], as_kept: Sequence[Holding]
+) -> list[int]:
+    """One for each record. A new series is known by the first, and stored as the second."""
+    naming, personal = attrgetter(*NAMING), [bool(each.user or each.dn) for each in records]
+    keys = [bulk.digest(cluster_id, *naming(each)) for each in records]
+    ids = bulk.ids_of(conn, storage_series, set(keys))
+    new = {
+        key: (key, cluster_id, *naming(each), flag)
+        for key, each, flag in zip(keys, as_kept, personal, strict=True)
+        if key not in ids
+    }
+    bulk.insert_rows(
+        conn, storage_series, ("digest", "cluster_id", *NAMING, "personal"), new.values()
+    )
+    ids |= bulk.ids_of(conn, storage_series, new)
+    return [ids[key] for key in keys]
 
 
 def made_at(conn: Connection, keys: Iterable[tuple[int, int]]) -> dict[Any, tuple[int, int]]:

@@ -7,7 +7,7 @@ from sqlalchemy import select, text
 
 from apel.centre import kinds
 from apel.centre.load import Loader
-from apel.db import apel_views, cloud_retention, connect, schema
+from apel.db import apel_views, connect, schema
 from apel.model.endpoint import Endpoint
 from apel.reports import cloud, storage
 from apel.transport.base import Parcel
@@ -82,6 +82,23 @@ def passed_on(site, *arguments, send=""):
 def everything_stored(site):
     with site.connection() as conn:
         return str([conn.execute(select(table)).all() for table in schema.metadata.tables.values()])
+
+
+def test_the_command_reports_each_kind_in_every_format(lite):
+    lite.receive(*REPORTS, GPUS, STAR)
+    july = "--from", "2026-07", "--to", "2026-07", "--vo", "aurora"
+    (row,) = lite.json("report", "--kind", "cloud", *july)
+    assert [row[name] for name in ("vms", "wall_s", "core_s", "gpu_s")] == [
+        1,
+        48 * H,
+        192 * H,
+        96 * H,
+    ]
+    (row,) = lite.json("report", "--kind", "storage", *july)
+    assert (row["month"], row["used_bytes"]) == ("2026-07", 12 * 10**12)
+    for kind in "cloud", "accelerator", "storage":
+        for format in "table", "csv", "html":
+            assert "aurora" in lite.run("report", "--kind", kind, "--format", format).stdout
 
 
 @pytest.mark.parametrize("body", [REPORTS[0], SUMMARY, GPUS, STAR], ids=range(4))
@@ -178,17 +195,21 @@ def test_pruning_keeps_the_totals_and_seals_the_months(site, monkeypatch):
     assert "Ada" not in everything_stored(site)
 
 
-def test_one_person_is_erased_and_the_totals_stay(site):
+def test_one_person_is_erased_for_good_and_the_totals_stay(site):
     site.receive(*EVERYTHING, PERSONAL)
+    passed_on(site, send="kinds = cloud-summaries")
     before = figures(site)
-    with site.connection() as conn:
-        assert cloud_retention.erase(conn, [ADA, ""])
-    stored_now = everything_stored(site)
-    assert not any(name in stored_now for name in ("Ada", "'u1'", "vm-a"))
-    assert all(name in stored_now for name in ("/CN=Bo", "'u2'", "vm-b"))
-    assert figures(site) == before
-    site.receive(*EVERYTHING, PERSONAL)
-    assert figures(site) == before
+    site.run("erase", "--user", ADA, "--yes")
+    for again in (), (*EVERYTHING, PERSONAL):
+        site.receive(*again)
+        stored_now = everything_stored(site)
+        assert not any(name in stored_now for name in ("Ada", "'u1'", "vm-a"))
+        assert all(name in stored_now for name in ("/CN=Bo", "'u2'", "vm-b"))
+        assert figures(site) == before
+        assert passed_on(site, send="kinds = cloud-summaries") == []  # or they would count twice
+    site.receive(message(vm(5, GlobalUserName=ADA)), PERSONAL.replace("STORE", "NEW"))
+    assert "Ada" not in everything_stored(site)
+    assert usage(site, storage, "site", "used_bytes", 10**12)["NEW"] == 6
 
 
 def test_the_views_have_apel_s_columns(site):

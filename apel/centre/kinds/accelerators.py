@@ -27,6 +27,7 @@ class Accelerators(RecordKind):
     def store(
         self, conn: Connection, site: Cluster, records: Sequence[Accelerator], arrival: Arrival
     ) -> Dropped:
+        records = cloud_retention.without_erased(conn, records)
         by_length = sorted(records, key=lambda each: each.available_s)
         new = {_digest(site, e): e for e in by_length if e.month >= site.sealed_before}
         stored = cloud_exchange.stored_accelerators(conn, list(new))

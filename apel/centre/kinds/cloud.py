@@ -42,6 +42,7 @@ class Machines(RecordKind):
         """A VM's next report goes on from its meter. Any other change books the VM anew."""
         vms = cloud_vms.enrol(conn, site.id, dict.fromkeys(each.uuid.lower() for each in records))
         by_id = {vm.id: vm for vm in vms.values()}
+        records = cloud_retention.without_erased(conn, records)
         rows = list(_rows(conn, site, records, vms, arrival))
         dropped = Dropped((e.month, SEALED) for e in rows if 0 < e.month < site.sealed_before)
         rows = [each for each in rows if not 0 < each.month < site.sealed_before]
@@ -123,6 +124,7 @@ def _rows(
             message_id=arrival.message_id,
             service=report.service,
             cores=report.cores,
+            erased=False,
         )
 
 
@@ -140,7 +142,7 @@ def _keep(
     for key, old in cloud_vms.same_keys(conn, late).items():
         if not (new := by_key.get(key)):
             continue
-        if new._replace(revision=old.revision, message_id=old.message_id) == old:
+        if _is_repeat(new, old):
             repeated += [old] if old.revision < new.revision else []
         elif (new.status == COMPLETED, new.revision) >= (old.status == COMPLETED, old.revision):
             replaced.append(old)
@@ -152,6 +154,12 @@ def _keep(
     kept = [by_key[key] for key in sorted(by_key)]
     cloud_vms.add_reports(conn, kept, replaced)
     return kept
+
+
+def _is_repeat(new: Stored, old: Stored) -> bool:
+    if old.erased:  # its shape is one that no new report can have
+        new = new._replace(shape_id=old.shape_id, erased=True)
+    return new._replace(revision=old.revision, message_id=old.message_id) == old
 
 
 class _Books:

@@ -31,7 +31,14 @@ class Summaries(RecordKind):
         forgotten = state.get(conn, state.FORGOTTEN_BEFORE, 0)
         dropped = Dropped((each.month, SEALED) for each in records if each.month < forgotten)
         records = [each for each in records if each.month >= forgotten]
-        rows = [_row(site, each, arrival) for each in records]
+        rows = [
+            _row(site, each, arrival) | {"dn": cleaned.dn}
+            for each, cleaned in zip(
+                records, cloud_retention.without_erased(conn, records), strict=True
+            )
+        ]
+        erased = cloud_summaries.erased_digests(conn, site.id)
+        rows = [row | {"erased": row["digest"] in erased} for row in rows]
         older = received.keep_newest(conn, schema.cloud_summaries, rows)
         changed = {(each.month, each.service): False for each in records}
         cloud_vms.note_months(conn, site.id, changed, arrival.message_id)
@@ -60,7 +67,6 @@ def _row(site: Cluster, summary: CloudSummary, arrival: Arrival) -> dict[str, An
     return {name: value for name, value in summary._asdict().items() if name != "site"} | {
         "digest": bulk.digest(site.id, summary.month, *summary.key),
         "cluster_id": site.id,
-        "erased": False,
         "void": False,
         "revision": arrival.revision,
         "message_id": arrival.message_id,
@@ -100,7 +106,7 @@ def _news(conn: Connection, options: Publishing, again: range | None) -> Iterato
     zeros: dict[str, Any] = dict.fromkeys((*SUMS, "vms"), 0)
     for place in _changed(conn, options, again):
         told = cloud_summaries.published(conn, place)
-        wanted = _merged(cloud_summaries.of_month(conn, place), options)
+        wanted = _merged(cloud_summaries.of_month(conn, place, options.withhold_dns), options)
         now = {key: each._replace(**zeros) for key, each in told.items()} | wanted
         asked = place.month in forwarding.months_of(again)
         yield from (each for key, each in now.items() if asked or told.get(key) != each)

@@ -36,8 +36,9 @@ class Storage(RecordKind):
         unsealed = [each for each in records if each.month >= site.sealed_before]
         if not (records := sorted(unsealed, key=lambda each: each.created)):
             return dropped
-        ids = storage.series_ids(conn, site.id, records)
-        by_key = {(number, each.ended): each for number, each in zip(ids, records, strict=True)}
+        kept = cloud_retention.without_erased(conn, records)
+        ids = storage.series_ids(conn, site.id, records, kept)
+        by_key = {(number, each.ended): each for number, each in zip(ids, kept, strict=True)}
         stored = storage.made_at(conn, by_key)
         new = {
             k: e for k, e in by_key.items() if (e.created, arrival.revision) >= stored.get(k, ())
