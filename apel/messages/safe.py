@@ -100,6 +100,7 @@ def centre_key(record: Record) -> tuple[str | int, ...]:
     )
 
 
+@lru_cache(maxsize=8192)
 def compared(field: str, text: str) -> str:
     lower = safe(field, text).lower()
     return "" if lower in NULLS else lower

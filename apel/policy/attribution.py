@@ -66,7 +66,7 @@ class Attributor:
         self._trusted = set().union(*self._issuers.values())
 
     def _matches(self, identity: Identity, cluster: str) -> Iterator[Rule]:
-        values = self._values(identity, cluster) if self._policy.rules else {}
+        values = self.values(identity, cluster) if self._policy.rules else {}
         for rule in self._policy.rules:
             # Passing only what the rule reads lets identities share one evaluation.
             read = dict.fromkeys(expressions.words(rule.match))
@@ -123,8 +123,8 @@ class Attributor:
             token = _Token(identity.orig_issuer, identity.orig_subject, identity.orig_token_groups)
         return token if token.issuer.lower() in self._trusted else token._replace(groups="")
 
-    def _values(self, identity: Identity, cluster: str) -> dict[str, str]:
-        """What is missing is left out, and so is Undefined."""
+    def values(self, identity: Identity, cluster: str) -> dict[str, str]:
+        """What rules see of an identity. What is missing is left out, and so is Undefined."""
         texts = (
             identity.user, identity.group, identity.queue, identity.account, identity.project,
             cluster, identity.dn or identity.ce_dn,

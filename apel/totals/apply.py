@@ -16,6 +16,7 @@ from apel.policy.model import Policy, differences
 from apel.settings.model import Settings
 from apel.settings.sources import COMMAND_LINE
 from apel.totals import assign, moves
+from apel.totals.erase_policy import proposable
 from apel.totals.summariser import summarise
 
 UNAPPLIED = (
@@ -37,7 +38,7 @@ def proposed(conn: Connection, settings: Settings) -> Proposal:
 def _proposal(
     conn: Connection, in_force: Policy, policy: Policy, sites: dict[int, str]
 ) -> Proposal:
-    known = clusters.local(conn)
+    known, policy = clusters.local(conn), proposable(conn, policy, in_force)
     moves = [
         f"moved the cluster {known[number].name} from {known[number].site or 'no site'} to {site}"
         for number, site in sites.items()

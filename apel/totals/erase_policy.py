@@ -94,7 +94,7 @@ def _identities(conn: Connection) -> Iterator[tuple[Identity, str]]:
 
 def _fitting(attributor: Attributor, identity: Identity, cluster: str, read: set[str]) -> str:
     """An expression for its stand-ins, and for all else that the rules read of it."""
-    values = attributor._values(identity, cluster)
+    values = attributor.values(identity, cluster)
     wanted = read & {*values, *map(str.lower, NAMES)}
     wanted |= {name for name, value in values.items() if STAND_IN.search(value)}
     wanted.discard("issuer")  # to name one in a rule is to trust it

@@ -55,10 +55,12 @@ def _order(summary: Summary) -> tuple[Any, ...]:
 
 
 def _merged(group: list[tuple[Summary, Total]], family: str) -> Summary:
-    usage, plain = Usage(row for _, row in group), family == "plain"
-    return min((summary for summary, _ in group), key=_order)._replace(
-        first_end=min((row.first_end for _, row in group if row.first_end), default=None),
-        last_end=max((row.last_end for _, row in group if row.last_end), default=None),
+    headings, rows = zip(*group, strict=True)
+    usage, plain = Usage(rows), family == "plain"
+    first: Summary = min(headings, key=_order) if headings[1:] else headings[0]
+    return first._replace(
+        first_end=min([row.first_end for row in rows if row.first_end], default=None),
+        last_end=max([row.last_end for row in rows if row.last_end], default=None),
         jobs=usage.whole("jobs") or 0,
         wall_s=usage.whole("scaled_wall_s") or 0,
         cpu_s=usage.whole("scaled_cpu_s") or 0,
