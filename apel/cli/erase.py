@@ -17,7 +17,8 @@ from apel.settings.model import Settings
 from apel.settings.section import nearest
 from apel.totals import erase
 from apel.totals.apply import refresh
-from apel.totals.erase import Erasure, Person
+from apel.totals.erase import Erasure
+from apel.totals.erase_names import Person, holding, person
 
 
 @click.command("erase")
@@ -44,22 +45,17 @@ def command(settings: Settings, given: Sequence[str], only: bool, dry_run: bool,
     with existing_database(settings) as engine:
         refresh(engine, settings)
         with engine.connect() as conn:
-            known = erased.known(conn)
-            new = [name for name in given if known.person(name) == name]
-            who = _person(conn, settings, new, linked=not only) if new else None
-        if not who:
-            click.echo(printable(f"{listed(given)}: erased already."))
-        elif dry_run or not yes:
-            _show(engine, settings, who, _erase(engine, who, commit=False))
-            if not dry_run:
-                click.confirm("This cannot be undone. Go on?", abort=True, err=True)
-                _erase(engine, who, commit=True)
-        else:
-            _show(engine, settings, who, _erase(engine, who, commit=True))
+            who = _person(conn, settings, given, linked=not only)
+        erasure = _erase(engine, who, commit=yes and not dry_run)
+        if is_needed := who.is_new or erasure.changed:
+            _show(engine, settings, who, erasure)
+        if is_needed and not (yes or dry_run):
+            click.confirm("This cannot be undone. Go on?", abort=True, err=True)
+            _erase(engine, who, commit=True)
         if not dry_run and not retention.overwrite_free_space(engine):
             raise Unavailable("a reader holds the old pages of the file; end it, and erase again")
-        if who and not dry_run:
-            click.echo("Erased.")
+    if not (is_needed and dry_run):
+        click.echo("Erased." if is_needed else printable(f"{listed(given)}: erased already."))
 
 
 def _person(conn: Connection, settings: Settings, given: Sequence[str], linked: bool) -> Person:
@@ -68,11 +64,11 @@ def _person(conn: Connection, settings: Settings, given: Sequence[str], linked: 
             raise ConfigError(f"{name} is a stand-in, and names nobody")
     stored = {name for user, others in erasing.people(conn) for name in (user, *others) if name}
     for name in given:
-        is_known = name.lower() in map(str.lower, stored)
-        if not (is_known or erase.holding(conn, erase.person(conn, [name], linked=False))):
+        is_known = name.lower() in map(str.lower, stored) or erased.known(conn).person(name) != name
+        if not (is_known or holding(conn, person(conn, [name], linked=False))):
             hint = f"; the nearest is {nearest(name, stored)}" if stored else ""
             raise ConfigError(f"nothing is erased, as nothing stored names {name}{hint}")
-    who = erase.person(conn, given, linked=linked)
+    who = person(conn, given, linked=linked)
     for vo in (*settings.publishing.include_vos, *settings.publishing.exclude_vos):
         if who.names.text(vo) != vo:
             raise ConfigError(
@@ -106,7 +102,7 @@ def _show(engine: Engine, settings: Settings, who: Person, erasure: Erasure) -> 
     ]
     click.echo("\n".join(map(printable, lines)))
     for name in who.not_in_text:
-        say(f"warning: {name} is also a number, a place or others' VO, so only the person goes")
+        say(f"warning: {name} is also a number, a place or a grid VO, so only the person goes")
 
 
 def _remaining(engine: Engine, settings: Settings, who: Person, erasure: Erasure) -> Iterator[str]:

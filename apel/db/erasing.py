@@ -41,11 +41,16 @@ def people(conn: Connection) -> set[tuple[str, tuple[str, ...]]]:
 
 
 def places(conn: Connection, own: Collection[str]) -> set[str]:
-    """The names of sites, queues and the like, and of VOs in which others than `own` have jobs."""
+    """The names of sites, queues and the like, and of grid VOs.
+
+    A VO that is only the Unix group of the names `own` is none of them.
+    """
     columns = owners.c["site", "cluster", "submit_host", "queue", "qos", "infrastructure"]
     vos = select(owners.c.vo).where(
         func.lower(owners.c.infrastructure) == "grid",
-        ~bulk.among(conn, owners.c.user, own) & ~bulk.among(conn, owners.c.dn, own),
+        (owners.c.vo != owners.c.group)
+        | (owners.c.vo_group != "")
+        | (~bulk.among(conn, owners.c.user, own) & ~bulk.among(conn, owners.c.dn, own)),
     )
     queries = *map(select, columns), vos
     return {value for query in queries for value in conn.scalars(query.distinct())}

@@ -73,6 +73,7 @@ class Run:
                 is_provisional=today() < self.days.stop,
                 is_unmapped=not statement.department,
                 lacks_prices=statement.lacks_prices,
+                energy=_energy(statement),
                 made=period_in_words(range(today(), today() + 1)),
             )
         )
@@ -100,6 +101,12 @@ class Run:
             lines.append(layout.Line(list(map(Cell, (*cells, _price(line, MISSING), amount)))))
         total = ["Total", *[""] * (len(columns) - 2), f"{statement.total:,}"]
         return Grid(columns, lines, list(map(Cell, total)))
+
+
+def _energy(statement: Statement) -> str:
+    measured, estimated = (statement.usage[f"{way}_kwh"] or 0 for way in ("measured", "estimated"))
+    text = f"Of the energy, {measured:,.1f} kWh was measured and {estimated:,.1f} kWh estimated."
+    return text if measured or estimated else ""
 
 
 def _plain(department: str) -> str:

@@ -1,10 +1,9 @@
 """Put stand-ins in place of one person's names, in every table. All usage stays as it is."""
 
 import json
-import secrets
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -24,14 +23,14 @@ from apel.db import (
     totals,
 )
 from apel.db.erased import Left
-from apel.messages.safe import safe
-from apel.model.erased import NAMED_AFTER, PERSON, Erased, is_erased, kept_name
+from apel.model.erased import NAMED_AFTER, PERSON, Erased, is_erased
 from apel.model.events import Identity
 from apel.model.text import decode
 from apel.policy.attribution import FIRST_FIELDS, Attribution
 from apel.policy.model import Policy
 from apel.totals import erase_policy, erase_sent
 from apel.totals.apply import Proposal, apply
+from apel.totals.erase_names import Person, holding
 from apel.totals.summariser import summarise
 
 _TEXTS = {
@@ -52,17 +51,6 @@ _WITH_FIELDS = ("identities", "owners", "overview", "summary_rows", "received_su
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Person:
-    """The names that go."""
-
-    stand_ins: dict[str, str]  # by name, as it is stored
-    shared: list[str]  # names that their jobs have, and others' too; these stay
-    not_in_text: list[str]  # names that are also a number, a queue, a site or others' VO
-    names: Erased
-    anywhere: Erased  # which finds even those
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Erasure:
     """What an erasure did."""
 
@@ -70,59 +58,6 @@ class Erasure:
     renamed: list[tuple[str, str, str]]  # a key of reports, with an old and a new value
     left: dict[int, Left]  # at the centre, by month
     remaining: Counter[str]  # values that still hold a name, by TABLE.COLUMN
-
-
-def person(conn: Connection, given: Sequence[str], *, linked: bool = True) -> Person:
-    """With `linked`, also the names that only their jobs have."""
-    people = erasing.people(conn)
-    every = {name for user, others in people for name in (user, *others) if name}
-    wanted = {name.lower() for name in given}
-    own = {name for name in every if name.lower() in wanted}
-    own |= {name for name in given if name.lower() not in map(str.lower, own)}
-    while linked and (more := _only_theirs(people, own)):
-        own |= more
-    met = {name for user, others in people if own & {user, *others} for name in (user, *others)}
-    salt = erased.known(conn).salt or secrets.token_hex(16)
-    by_lower = {name.lower(): f"erased-{secrets.token_hex(4)}" for name in own}
-    stand_ins = {name: by_lower[name.lower()] for name in sorted(own)}
-    spellings = {each: new for name, new in stand_ins.items() for each in (name, safe("dn", name))}
-    kept = {name: kept_name(salt, name, new) for name, new in spellings.items()}
-    finder = Erased(salt, [list(kept.values())])
-    spared = [kept_name(salt, each, "") for each in every - own if finder.text(each) != each]
-    places = "\n".join(erasing.places(conn, own))
-    narrow = [
-        name
-        for name in kept
-        if not any(map(str.isalpha, name)) or Erased(salt, [[kept[name]]]).text(places) != places
-    ]
-    names = [each._replace(in_text=name not in narrow) for name, each in kept.items()]
-    return Person(
-        stand_ins=stand_ins,
-        shared=sorted(name for name in met - own - {""} if not name.startswith("erased-")),
-        not_in_text=narrow,
-        names=Erased(salt, [names + spared]),
-        anywhere=Erased(salt, [[*kept.values(), *spared]]),
-    )
-
-
-def _only_theirs(people: set[tuple[str, tuple[str, ...]]], own: set[str]) -> set[str]:
-    """A pool account has many DNs, and a pilot's DN has many accounts."""
-    theirs, others_too = set[str](), set[str]()
-    for user, others in people:
-        if user and others:
-            (theirs if user in own else others_too).update(others)
-            (theirs if own.intersection(others) else others_too).add(user)
-        if own.intersection(others):
-            theirs.update(others if not user else ())
-    return theirs - others_too - own
-
-
-def holding(conn: Connection, who: Person) -> Counter[str]:
-    """By TABLE.COLUMN: how many values hold one of the names."""
-    names = who.anywhere
-    return erasing.holding(
-        conn, who.stand_ins, lambda text: names.text(text) != text or names.person(text) != text
-    )
 
 
 def erase(conn: Connection, who: Person) -> Erasure:
@@ -133,8 +68,7 @@ def erase(conn: Connection, who: Person) -> Erasure:
     names, changed = who.names, Counter[str]()
 
     def rewrite(column: Column[Any], new: Callable[[Any], Any]) -> list[tuple[Any, ...]]:
-        spellings = {*who.stand_ins, *(safe("dn", name) for name in who.stand_ins)}
-        rows = erasing.rewrite(conn, column, spellings, new)
+        rows = erasing.rewrite(conn, column, who.spellings, new)
         changed[column.table.name] += len(rows)
         return rows
 
@@ -154,9 +88,10 @@ def erase(conn: Connection, who: Person) -> Erasure:
         for name in columns:
             rewrite(schema.metadata.tables[title].c[name], partial(_in_text, names))
     rewrite(schema.policies.c.policy, partial(_in_policy, names))
-    _in_state(conn, names, rewrite)
-    changed["cloud and storage"] += cloud_retention.erase(conn, who.stand_ins)
-    erased.add(conn, names)
+    _in_state(conn, who)
+    changed["cloud and storage"] += cloud_retention.erase(conn, who.spellings)
+    if +changed or who.is_new:
+        erased.add(conn, names)
     if kept_rules:
         policy = policies.in_force(conn)
         changes = [f"added [rule:{rule.name}], for an erased person" for rule in kept_rules]
@@ -189,7 +124,7 @@ def _in_policy(names: Erased, text: str) -> str:
     return text if new == old else new.to_json()
 
 
-def _in_state(conn: Connection, names: Erased, rewrite: Callable[..., object]) -> None:
+def _in_state(conn: Connection, who: Person) -> None:
     """The keys of objects stay: they name hosts and the like."""
 
     def clean(value: Any) -> Any:
@@ -197,10 +132,12 @@ def _in_state(conn: Connection, names: Erased, rewrite: Callable[..., object]) -
             return {key: clean(each) for key, each in value.items()}
         if isinstance(value, list):
             return list(map(clean, value))
-        return names.text(value) if isinstance(value, str) else value
+        return who.names.text(value) if isinstance(value, str) else value
 
     exact = {name: state.get(conn, name) for name in (erased.NAMES, erased.LEFT, state.PUBLISHING)}
-    rewrite(schema.state.c.value, lambda text: json.dumps(clean(json.loads(text))))
+    erasing.rewrite(
+        conn, schema.state.c.value, who.spellings, lambda text: json.dumps(clean(json.loads(text)))
+    )
     for name, value in exact.items():
         if value is not None:
             state.put(conn, name, value)

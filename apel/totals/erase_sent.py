@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from operator import eq
 from typing import Any
 
@@ -41,8 +41,15 @@ def erase(conn: Connection, names: Erased, jobs: Sequence[tuple[int, str]]) -> d
     """
     entries = outbox.listed(conn)
     waiting = {entry.id: entry.month for entry in entries if entry.sent_at is None}
-    told = {entry.month for entry in entries if entry.sent_at is not None}
     new: dict[int, Left] = {}
+
+    @cache
+    def was_told(month: int) -> bool:
+        """Whether a message that has left may have held a name."""
+        gone = (e for e in entries if e.month == month and e.sent_at and e.kind != "sync")
+        texts = (outbox.text_of(conn, entry.id) for entry in gone)
+        return any(text is None or nameless_body(names, text) != text for text in texts)
+
     for month in sorted(outbox.published_months(conn)):
         for row in outbox.published_in(conn, month).values():
             values = json.loads(row.record)
@@ -53,7 +60,7 @@ def erase(conn: Connection, names: Erased, jobs: Sequence[tuple[int, str]]) -> d
                 checksum = Checksum.of_record(_summary(values))
                 left = [{"record": hidden, "checksum": checksum}] * any(checksum[:3])
                 new.setdefault(month, Left([], [])).summaries.extend(left)
-            elif month in told or row.verbatim:
+            elif was_told(month) or row.verbatim:
                 raise _not_yet(month)
             else:
                 key = bulk.digest(KINDS[row.kind].family, *centre_key(_summary(hidden)))
@@ -61,7 +68,7 @@ def erase(conn: Connection, names: Erased, jobs: Sequence[tuple[int, str]]) -> d
                 outbox.note_published(conn, [moved._asdict()])
     sent_days, unsent = outbox.digest_bytes_by_day(conn), outbox.unsent(conn)
     for ended, job in jobs:
-        if (day := ended // DAY_S) in sent_days and (month := month_of(day)) in told:
+        if (day := ended // DAY_S) in sent_days and was_told(month := month_of(day)):
             if day in unsent or month in waiting.values():
                 raise _not_yet(month)
             new.setdefault(month, Left([], [])).jobs.append([ended, job])
