@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from apel.centre.compare import compare, quiet_sites
+from apel.centre.compare import compare, quiet_sites, remedy
 from apel.centre.kinds.base import OLDER, SEALED
 from apel.centre.statements import WITHDRAWN
 from apel.db import clusters, received, state, streams
@@ -43,8 +43,9 @@ def attention(conn: Connection, settings: Settings, now: int) -> Iterator[Attent
         yield Attention(True, "quiet_site", quiet.text)
     sealed = state.get(conn, state.SEALED_BEFORE, 197001)
     if rows := [row for row in compare(conn, range(first_day(sealed), LAST_DAY)) if row.differs]:
-        sites, remedy = _listed(row.site for row in rows), _remedy({row.month for row in rows})
-        text = f"the counts of {sites} differ from what arrived; see `apel sync`, and {remedy}"
+        sites, empty = _listed(row.site for row in rows), any(row.disowned for row in rows)
+        advice = _remedy({row.month for row in rows}, empty)
+        text = f"the counts of {sites} differ from what arrived; see `apel sync`, and {advice}"
         yield Attention(True, "sync", text)
     yield from losses(conn, now)
 
@@ -78,10 +79,8 @@ def losses(conn: Connection, now: int) -> Iterator[Attention]:
         yield Attention(doubted, "dropped", text)
 
 
-def _remedy(months: Collection[int]) -> str:
-    first, last = month_text(min(months)), month_text(max(months))
-    period = f"--month {first}" if first == last else f"--since {first} --until {last}"
-    return f"have the site run `apel send {period}`"
+def _remedy(months: Collection[int], empty: bool = False) -> str:
+    return f"have the site run `{remedy(months, empty)}`"
 
 
 def _listed(names: Iterable[str]) -> str:

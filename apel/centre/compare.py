@@ -1,6 +1,7 @@
 """Compare what each site says it has sent with what is here."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class Comparison:
     usage: list[Checksum] = field(default_factory=list)
     read_here: bool = False
     usage_differs: bool = False
+    disowned: bool = False  # its sender has no usage at all in that month
 
     @property
     def arrived(self) -> int:
@@ -53,7 +55,14 @@ class Comparison:
     @property
     def remedy(self) -> str | None:
         """The command for the site to run."""
-        return f"apel send --month {month_text(self.month)}" if self.differs else None
+        return remedy([self.month], self.disowned) if self.differs else None
+
+
+def remedy(months: Collection[int], empty: bool = False) -> str:
+    """The command that sends these months whole, with `empty` even those with no usage."""
+    first, last = month_text(min(months)), month_text(max(months))
+    period = f"--month {first}" if first == last else f"--since {first} --until {last}"
+    return f"apel send {period}{' --empty' * empty}"
 
 
 def compare(conn: Connection, days: range) -> list[Comparison]:
@@ -78,7 +87,9 @@ def compare(conn: Connection, days: range) -> list[Comparison]:
         )
         row.counted = count.jobs
         by_message[count.message_id].append(count)
-    _apply_labels(conn, rows, list(by_message.values()), {n: c.name for n, c in known.items()})
+    names = {number: cluster.name for number, cluster in known.items()}
+    _apply_labels(conn, rows, list(by_message.values()), names)
+    _apply_disowned(conn, rows, names)
     return [row for _, row in sorted(rows.items()) if row.site and (row.counted or row.usage)]
 
 
@@ -111,6 +122,16 @@ def _apply_labels(
         if comparable and not any(row.read_here or row.differs for row in own):
             for row in own:
                 row.usage_differs = here != label.checksum
+
+
+def _apply_disowned(conn: Connection, rows: dict[_Key, Comparison], sites: dict[int, str]) -> None:
+    """The counts that a sender gave for a month which it no longer has are void."""
+    by_id = {stream.id: stream for stream in streams.disowned(conn)}
+    for host in streams.hosts(conn, by_id):
+        stream = by_id[host.stream_id]
+        row = rows.get((sites[host.cluster_id], stream.month, host.submit_host))
+        if row and not row.read_here and row.sender in (None, stream.sender):
+            row.counted, row.sender, row.disowned = 0, stream.sender, True
 
 
 class Quiet(NamedTuple):

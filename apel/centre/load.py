@@ -181,11 +181,11 @@ def _note_dropped(
 
 def _finish(conn: Connection, batch: Batch, sites: set[int], all_newest: bool, now: int) -> Dropped:
     """Return what a statement withdrew, if this was the last of it."""
-    month, total = batch.stream.month, Dropped()
+    total = Dropped()
     if cleared := batch.clear_doubts(all_newest, sites):
-        received.clear_doubt(conn, cleared, month, OLDER)
-    for site_id, count in batch.finish(sites).items():
-        withdrawn = +Dropped({(month, WITHDRAWN): count})
+        received.clear_doubt(conn, cleared, batch.stream.month, OLDER)
+    for (site_id, month), count in batch.finish(sites, now).items():
+        withdrawn = Dropped({(month, WITHDRAWN): count})
         received.note_dropped(conn, site_id, withdrawn, now, doubt=False)
         total += withdrawn
     return total

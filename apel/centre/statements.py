@@ -3,25 +3,28 @@
 A sender that has been restored from a backup cannot know how far it had got. So a statement that
 the centre has not heard of is lifted above everything before it, with the batches that follow it.
 One that is only late has been named by those that overtook it, and stays below them.
+
+A restored sender may have forgotten whole months too. So a label names the sender's next month
+with usage, which disowns those between, and a statement that asks for it empties them.
 """
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
 from apel.centre.kinds.batch import withdraw_jobs
 from apel.db import clusters, events, received, schema, state, streams
-from apel.db.clusters import Cluster
 from apel.db.streams import Host, Stream
 from apel.messages.kinds import KINDS
 from apel.messages.records import Job, Summary
 from apel.messages.safe import compared
 from apel.model.errors import BadMessage
-from apel.model.times import days_of, first_day
-from apel.transport.label import Label
+from apel.model.times import DAY_S, days_of, first_day
+from apel.transport.label import Label, label_in
 
 WITHDRAWN = "withdrawn"  # stored before, and not in a later statement
 _MOST_KEPT = 200
@@ -29,7 +32,7 @@ _LAST_REVISION = 2**62
 
 
 class Batch:
-    """A labelled message's place in its stream. Making one takes the stream's lock."""
+    """A labelled message's place in its stream. Making one takes the streams' locks."""
 
     def __init__(
         self, conn: Connection, label: Label, signer: str, sites: frozenset[str] | None
@@ -38,8 +41,17 @@ class Batch:
         self.stream = streams.locked(conn, signer, label.sender, label.month)
         self.revision = 0
         self.earlier_sites: set[int] = set()  # which a statement may change without naming them
+        self._gap = (
+            [
+                streams.locked(conn, signer, label.sender, month)
+                for month in streams.later_months(conn, self.stream, label.next_month)
+            ]
+            if label.next_month
+            else []
+        )
         if label.is_statement:
-            ids = {host.cluster_id for host in streams.hosts(conn, [self.stream.id])}
+            own = [self.stream, *(self._gap if label.states_gap else ())]
+            ids = {host.cluster_id for host in streams.hosts(conn, [each.id for each in own])}
             known = clusters.by_id(conn, ids).values()
             self.earlier_sites = {
                 each.id for each in known if sites is None or each.site.casefold() in sites
@@ -57,6 +69,8 @@ class Batch:
         self.revision = self._label.order + lift
         if self.revision > _LAST_REVISION:
             raise BadMessage("the order in its label is impossibly high")
+        if self.stream.disowned:
+            self._change(disowned=False)
         return self.revision
 
     @property
@@ -103,69 +117,104 @@ class Batch:
             ),
         )
 
-    def finish(self, cluster_ids: Collection[int]) -> dict[int, int]:
-        """If it completes a statement, withdraw the rest. Return those records' number, by site."""
+    def finish(self, cluster_ids: Collection[int], now: int) -> Counter[tuple[int, int]]:
+        """If it completes a statement, withdraw the rest. Count those, by site and month."""
+        label, withdrawn = self._label, Counter[tuple[int, int]]()
+        if kinds := self._completes_statement():
+            self._change(stated=self.revision)
+            by_jobs = any(name in KINDS and KINDS[name].family == "jobs" for name in kinds)
+            withdrawn += _withdraw(self._conn, self.stream, cluster_ids, label.first_day, by_jobs)
+        for stream in self._gap:
+            newest = label_in(streams.newest_label(self._conn, stream.id))
+            order = newest.order if newest else 0
+            # Otherwise this batch was only overtaken by the first of a new month.
+            forgotten = order < label.order
+            if forgotten and kinds and label.states_gap:
+                stated = max(label.order, order + max(stream.lifts.values(), default=0) + 1)
+                emptied = stream._replace(stated=stated, strays=[], disowned=False)
+                streams.save(self._conn, emptied)
+                withdrawn += _withdraw(self._conn, emptied, cluster_ids, 1, by_jobs=False)
+            elif not stream.disowned and (forgotten or order > (now + DAY_S) * 1000):
+                streams.save(self._conn, stream._replace(disowned=True))
+        return withdrawn
+
+    def _completes_statement(self) -> set[str]:
+        """If it does, return the kinds of the statement's messages."""
         if not self._label.is_statement or self.revision <= self.stream.stated:
-            return {}
+            return set()
         arrived, kinds = streams.parts_of(self._conn, self.stream.id, self.revision)
         missing = max(self._label.parts - arrived, 0)
         if self.revision >= self.stream.awaited:
             self._change(awaited=self.revision, parts_missing=missing)
-        if missing:
-            return {}
-        self._change(stated=self.revision)
-        by_jobs = any(name in KINDS and KINDS[name].family == "jobs" for name in kinds)
-        forgotten = state.get(self._conn, state.FORGOTTEN_BEFORE, 0)
-        hosts = streams.hosts(self._conn, [self.stream.id])
-        return {
-            site.id: self._withdraw(site, hosts)
-            for site in clusters.by_id(self._conn, cluster_ids).values()
-            # Where its own records were skipped, it replaces nothing.
-            if self.stream.month >= max(forgotten, site.sealed_before if by_jobs else 0)
-        }
-
-    def _withdraw(self, site: Cluster, hosts: list[Host]) -> int:
-        conn, month = self._conn, self.stream.month
-        stated = {
-            host.submit_host
-            for host in hosts
-            if host.cluster_id == site.id and host.revision >= self.revision
-        }
-        in_use = {row.id for row in received.summaries_in_use(conn, site.id, month)}
-        count = 0
-        for table in schema.received_summaries, schema.received_syncs:
-            rows = received.given_before(conn, table, site.id, month, self.revision)
-            ids = {
-                row.id
-                for row in rows
-                if _replaces(self.stream, row.signer, row.sender, _host(row.submit_host) in stated)
-            }
-            received.remove(conn, table, ids)
-            if table is schema.received_summaries and ids & in_use:
-                count += len(ids & in_use)
-                events.note_dirty(conn, [(site.id, first_day(month))])
-        for day in days_of(month)[self._label.first_day - 1 :]:
-            keys = {
-                (row.ended, row.job)
-                for row in received.jobs_given_before(conn, site.id, day, self.revision)
-                if _replaces(
-                    self.stream, row.signer, row.sender, _host_in(row.attributes) in stated
-                )
-            }
-            if keys and month >= site.sealed_before:
-                withdraw_jobs(conn, site.id, keys)
-                count += len(keys)
-        return count
+        return set() if missing else kinds
 
     def _change(self, **values: Any) -> None:
         self.stream = self.stream._replace(**values)
         streams.save(self._conn, self.stream)
 
 
-def _replaces(stream: Stream, signer: str | None, sender: str | None, host_stated: bool) -> bool:
-    """A row is the sender's by its label, or by its submit host unless somebody else signed it."""
-    signed_by_another = signer and stream.signer and signer != stream.signer
-    return sender == stream.sender or (host_stated and not signed_by_another)
+def _withdraw(
+    conn: Connection, stream: Stream, cluster_ids: Collection[int], from_day: int, by_jobs: bool
+) -> Counter[tuple[int, int]]:
+    """Remove what is older than the stream's last statement. Count that, by site and month."""
+    month, withdrawn = stream.month, Counter[tuple[int, int]]()
+    forgotten = state.get(conn, state.FORGOTTEN_BEFORE, 0)
+    hosts, beside = streams.hosts(conn, [stream.id]), streams.active_beside(conn, stream)
+    for site in clusters.by_id(conn, cluster_ids).values():
+        # Where its own records were skipped, it replaces nothing.
+        if month >= max(forgotten, site.sealed_before if by_jobs else 0):
+            stated = {
+                host.submit_host
+                for host in hosts
+                if host.cluster_id == site.id and host.revision >= stream.stated
+            }
+            claim = _Claim(stream=stream, hosts=stated, beside=beside)
+            withdrawn[site.id, month] = _withdraw_summaries(conn, site.id, claim)
+            if month >= site.sealed_before:
+                withdrawn[site.id, month] += _withdraw_jobs(conn, site.id, claim, from_day)
+    return withdrawn
+
+
+class _Claim(NamedTuple):
+    """What a statement takes the place of, at one site."""
+
+    stream: Stream
+    hosts: set[str]  # the submit hosts that it has usage for
+    beside: set[str]  # senders that are still at work, and so no earlier selves of this one
+
+    def covers(self, signer: str | None, sender: str | None, host: str) -> bool:
+        """A row is the sender's by its label, or by its submit host unless it is another's."""
+        own = self.stream
+        anothers = sender in self.beside or (signer and own.signer and signer != own.signer)
+        return sender == own.sender or (host in self.hosts and not anothers)
+
+
+def _withdraw_summaries(conn: Connection, site_id: int, claim: _Claim) -> int:
+    """Counts go with them."""
+    month, count = claim.stream.month, 0
+    in_use = {row.id for row in received.summaries_in_use(conn, site_id, month)}
+    for table in schema.received_summaries, schema.received_syncs:
+        rows = received.given_before(conn, table, site_id, month, claim.stream.stated)
+        ids = {
+            row.id for row in rows if claim.covers(row.signer, row.sender, _host(row.submit_host))
+        }
+        received.remove(conn, table, ids)
+        if table is schema.received_summaries and (count := len(ids & in_use)):
+            events.note_dirty(conn, [(site_id, first_day(month))])
+    return count
+
+
+def _withdraw_jobs(conn: Connection, site_id: int, claim: _Claim, from_day: int) -> int:
+    count = 0
+    for day in days_of(claim.stream.month)[from_day - 1 :]:
+        if keys := {
+            (row.ended, row.job)
+            for row in received.jobs_given_before(conn, site_id, day, claim.stream.stated)
+            if claim.covers(row.signer, row.sender, _host_in(row.attributes))
+        }:
+            withdraw_jobs(conn, site_id, keys)
+            count += len(keys)
+    return count
 
 
 def _host(submit_host: str) -> str:

@@ -23,6 +23,7 @@ from apel.totals.apply import UNAPPLIED, proposed, settle
 from apel.transport.label import SENDER
 from apel.transport.signing import expiry_warning
 from apel.unloader import batches, held
+from apel.unloader.fill import Again
 from apel.unloader.notes import Filled
 from apel.unloader.send import Sent, preview, send
 
@@ -47,6 +48,9 @@ def _sender(text: str) -> str:
 @click.option(
     "--all", "everything", is_flag=True, help="Send everything again, as to a new centre."
 )
+@click.option(
+    "--empty", is_flag=True, help="Also have the centre empty the months that have no usage here."
+)
 @click.option("--to", metavar="ADDRESS", help="In place of `to` under [send].")
 @click.option(
     "--sender",
@@ -61,6 +65,7 @@ def command(
     since: range | None,
     until: range | None,
     everything: bool,
+    empty: bool,
     to: str | None,
     sender: str | None,
     dry_run: bool,
@@ -74,10 +79,12 @@ def command(
         raise ConfigError("give one of --month, --since with --until, and --all")
     if since and until and until.stop <= since.start:
         raise ConfigError("--until is before --since")
-    again = month or (period(since, until) if since or until or everything else None)
+    if empty and not (month or (since and until)):
+        raise ConfigError("--empty needs --month, or --since and --until")
+    days = month or (period(since, until) if since or until or everything else None)
     endpoint = redirected(settings.send, to) if to else settings.send
     if dry_run:
-        leave(_show(settings, again))
+        leave(_show(settings, Again(days, empty) if days else None))
     if not endpoint:
         raise ConfigError("there is nowhere to send: set `to` under [send], or give --to")
     with database(settings) as engine, recorded(engine, "send") as run:
@@ -85,18 +92,18 @@ def command(
         if sender:
             transact(engine, partial(batches.set_sender, name=sender))
         warn_of_unapplied(engine, settings)
-        sent, statuses = deliver(engine, settings, endpoint, again, notes=True)
+        sent, statuses = deliver(engine, settings, endpoint, days, notes=True, empty=empty)
         run.note_sending(sent, statuses)
         if sent.messages:
             warn_of_doubts(engine, settings, verbose=sys.stdout.isatty())
-    if again and not endpoint.certificate and endpoint.addresses[0].scheme == "dirq":
+    if days and not endpoint.certificate and endpoint.addresses[0].scheme == "dirq":
         say(_THROUGH_SSM)
     if sys.stdout.isatty():
         click.echo(summary(sent))
     leave(statuses)
 
 
-def _show(settings: Settings, again: range | None) -> list[int]:
+def _show(settings: Settings, again: Again | None) -> list[int]:
     # A pager would keep the transaction open, and with it every writer waiting.
     with existing_database(settings) as engine, TemporaryFile() as shown:
         filled = preview(engine, settings, again, shown.write, pass_on)
@@ -107,9 +114,16 @@ def _show(settings: Settings, again: range | None) -> list[int]:
 
 
 def deliver(
-    engine: Engine, settings: Settings, endpoint: Endpoint, again: range | None, *, notes: bool
+    engine: Engine,
+    settings: Settings,
+    endpoint: Endpoint,
+    days: range | None,
+    *,
+    notes: bool,
+    empty: bool = False,
 ) -> tuple[Sent, list[int]]:
     """Send, say what needs attention, and return the exit statuses that it calls for."""
+    again = Again(days, empty) if days else None
     sent = send(engine, settings.publishing, endpoint, again, pass_on, partial(_tell, notes=notes))
     statuses = [NEEDS_ATTENTION] if sent.filled.held else []
     if sent.problem:

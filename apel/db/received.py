@@ -47,6 +47,43 @@ class Given(NamedTuple):
     sender: str | None
 
 
+class GivenJob(NamedTuple):
+    """Who gave a stored job."""
+
+    ended: int
+    job: str
+    attributes: str  # of its identity, as JSON
+    signer: str
+    sender: str | None
+
+
+class ReceivedSummary(NamedTuple):
+    """A summary as a site sent it."""
+
+    id: int
+    family: str
+    revision: int
+    site: str
+    submit_host: str
+    dn: str
+    vo: str
+    vo_group: str
+    vo_role: str
+    infrastructure: str
+    description: str
+    benchmark: str
+    score: float | None
+    cores: int
+    nodes: int
+    jobs: int
+    first_end: int | None
+    last_end: int | None
+    wall_s: int
+    cpu_s: int
+    normalised_wall_s: int | None
+    normalised_cpu_s: int | None
+
+
 class Usage(NamedTuple):
     """Monthly totals, by what a checksum tells apart."""
 
@@ -186,8 +223,8 @@ def remove(conn: Connection, table: Table, ids: Iterable[int]) -> None:
     conn.execute(delete(table).where(bulk.among(conn, table.c.id, ids)))
 
 
-def jobs_given_before(conn: Connection, cluster_id: int, day: int, revision: int) -> list[Row[Any]]:
-    """A day's older jobs: `ended`, `job`, their identity's `attributes`, `signer` and `sender`."""
+def jobs_given_before(conn: Connection, cluster_id: int, day: int, revision: int) -> list[GivenJob]:
+    """A day's jobs that are older than a revision."""
     query = (
         select(*events.c["ended", "job"], identities.c.attributes)
         .add_columns(messages.c.signer, streams.c.sender)
@@ -197,17 +234,17 @@ def jobs_given_before(conn: Connection, cluster_id: int, day: int, revision: int
         .where(events.c.cluster_id == cluster_id, messages.c.revision < revision)
         .where(events.c.ended >= day * DAY_S, events.c.ended < (day + 1) * DAY_S)
     )
-    return list(conn.execute(query))
+    return list(map(GivenJob._make, conn.execute(query)))
 
 
-def summaries_in_use(conn: Connection, cluster_id: int, month: int) -> Sequence[Row[Any]]:
+def summaries_in_use(conn: Connection, cluster_id: int, month: int) -> list[ReceivedSummary]:
     """One that is all zeros has been cancelled."""
     columns = received_summaries.c
     used = or_(columns.jobs > 0, columns.wall_s > 0, columns.cpu_s > 0)
-    query = select(received_summaries).where(
+    query = select(*columns[ReceivedSummary._fields]).where(
         columns.cluster_id == cluster_id, columns.month == month
     )
-    return conn.execute(query.where(used).order_by(columns.id)).all()
+    return list(map(ReceivedSummary._make, conn.execute(query.where(used).order_by(columns.id))))
 
 
 def has_summaries(conn: Connection) -> bool:

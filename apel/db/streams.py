@@ -20,6 +20,7 @@ class Stream(NamedTuple):
     stated: int  # the revision of the last statement that arrived whole
     awaited: int  # that of the last one that began to arrive
     parts_missing: int  # of that one
+    disowned: bool  # the sender has since said that it has no usage in this month
 
 
 class Host(NamedTuple):
@@ -42,6 +43,7 @@ def locked(conn: Connection, signer: str, sender: str, month: int) -> Stream:
     query = select(streams).filter_by(**key).with_for_update()
     while not (row := conn.execute(query).first()):
         new = key | {"lifts": "[]", "strays": "[]", "stated": 0, "awaited": 0, "parts_missing": 0}
+        new["disowned"] = False
         conn.execute(bulk.upsert(conn, streams).on_conflict_do_nothing(), new)
     return _stream(row)
 
@@ -56,6 +58,32 @@ def unfinished(conn: Connection) -> list[Stream]:
     """Those whose last statement has arrived only in part."""
     query = select(streams).where(streams.c.awaited > streams.c.stated).order_by(streams.c.id)
     return list(map(_stream, conn.execute(query)))
+
+
+def disowned(conn: Connection) -> list[Stream]:
+    return list(map(_stream, conn.execute(select(streams).where(streams.c.disowned))))
+
+
+def later_months(conn: Connection, stream: Stream, before: int) -> list[int]:
+    """Those for which its sender has a stream too, in order."""
+    query = select(streams.c.month).filter_by(sender=stream.sender, signer=stream.signer)
+    query = query.where(streams.c.month > stream.month, streams.c.month < before)
+    return list(conn.scalars(query.order_by(streams.c.month)))
+
+
+def newest_label(conn: Connection, stream_id: int) -> str | None:
+    query = select(messages.c.label).where(messages.c.stream_id == stream_id)
+    label: str | None = conn.scalar(query.order_by(messages.c.revision.desc()).limit(1))
+    return label
+
+
+def active_beside(conn: Connection, stream: Stream) -> set[str]:
+    """The senders that have gone on sending its month since it began."""
+    began = select(func.min(messages.c.id), func.min(messages.c.revision))
+    first_id, first_revision = conn.execute(began.filter_by(stream_id=stream.id)).one()
+    since = messages.c.id > first_id, messages.c.revision > first_revision
+    went_on = exists().where(messages.c.stream_id == streams.c.id, *since)
+    return set(conn.scalars(select(streams.c.sender).filter_by(month=stream.month).where(went_on)))
 
 
 def months_with_strays(conn: Connection) -> set[int]:

@@ -1,12 +1,13 @@
 """Build a reporting site's month from what it sent, counting each job once."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from sqlalchemy import Connection
 
 from apel.db import policies, received, totals
 from apel.db.clusters import Cluster
+from apel.db.received import ReceivedSummary
+from apel.db.rows import RatedEvent, Total
 from apel.messages.safe import compared
 from apel.policy.attribution import Attribution
 from apel.policy.normalisation import Normalisation
@@ -17,7 +18,7 @@ _AS_SENT = (
 )  # fmt: skip
 
 
-def rebuild_month(conn: Connection, cluster: Cluster, month: int, own: Iterable[Any]) -> None:
+def rebuild_month(conn: Connection, cluster: Cluster, month: int, own: Iterable[Total]) -> None:
     """For each submit host: this database's own usage, or else summaries, or else jobs.
 
     Of summaries in several forms, the form last used counts.
@@ -52,7 +53,7 @@ def rebuild_month(conn: Connection, cluster: Cluster, month: int, own: Iterable[
     totals.add_to_month(conn, cluster.id, month, added)
 
 
-def origin(row: Any) -> tuple[str, str]:
+def origin(row: Total | RatedEvent | ReceivedSummary) -> tuple[str, str]:
     """Usage of one origin and month is the same usage, in whatever form it came."""
     return compared("site", row.site), _host(row.submit_host)
 

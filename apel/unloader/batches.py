@@ -4,13 +4,15 @@ import os
 import secrets
 import socket
 import time
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from apel.db import bulk, clusters, connect, outbox, state
+from apel.db.queries import LAST_DAY
 from apel.messages.kinds import KINDS
-from apel.model.times import days_of, month_of, month_text
-from apel.transport.label import STATEMENTS_NAMED, Label, label_in
+from apel.model.times import add_months, days_of, first_day, month_of, month_text
+from apel.transport.label import NO_LATER_MONTH, STATEMENTS_NAMED, Label, label_in
 from apel.unloader import summaries
 from apel.unloader.notes import Filled, Note
 from apel.unloader.writer import Outgoing, Writer
@@ -54,12 +56,32 @@ def whole_from(writer: Writer, filled: Filled, month: int, again: range, jobs: i
     return None if lacking else first
 
 
+class Gap(NamedTuple):
+    """The months with no usage that follow one. A restored site cannot know if it has sent any."""
+
+    next_month: int = 0  # with usage; 0 if there is no gap
+    asked: bool = False
+
+
+def gap_after(month: int, months: set[int], again: range | None) -> Gap:
+    """`months` are those with usage."""
+    next_month = min((each for each in months if each > month), default=NO_LATER_MONTH)
+    if next_month == add_months(month, 1):
+        return Gap()
+    return Gap(next_month, again is not None and again.stop >= min(first_day(next_month), LAST_DAY))
+
+
 def close(
-    writer: Writer, month: int, counts: summaries.Records, jobs: int | None, whole_from: int | None
+    writer: Writer,
+    month: int,
+    counts: summaries.Records,
+    jobs: int | None,
+    whole_from: int | None,
+    gap: Gap,
 ) -> None:
     """End a month's messages with its counts, and label them. `whole_from` makes a statement."""
     conn, ids = writer.conn, writer.queued
-    batch = last = _next_batch(conn, month, whole_from)
+    batch = last = _next_batch(conn, month, whole_from, gap)
     if writer.options.sync:
         last = summaries.queue_counts(writer, batch, counts)
     if whole_from and not ids:  # that there is nothing has to be said too
@@ -72,7 +94,7 @@ def close(
         outbox.change(conn, ids[-1], month_jobs=jobs)
 
 
-def _next_batch(conn: Connection, month: int, whole_from: int | None) -> Label:
+def _next_batch(conn: Connection, month: int, whole_from: int | None, gap: Gap) -> Label:
     last, now_ms = label_in(outbox.last_label(conn, month)), time.time_ns() // 10**6
     order = last.order if last else 0
     # By chance, or a restored database would repeat the very orders that it has forgotten.
@@ -85,4 +107,6 @@ def _next_batch(conn: Connection, month: int, whole_from: int | None) -> Label:
         order=order,
         statements=(order, *earlier)[:STATEMENTS_NAMED] if whole_from else earlier,
         first_day=whole_from or 1,
+        next_month=gap.next_month,
+        states_gap=gap.asked and bool(whole_from),
     )

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from apel.db import outbox
+from apel.db import outbox, seen
+from apel.db.rows import Attributed
 from apel.settings.links import Publishing
 
 
-def is_wanted(row: Any, options: Publishing) -> bool:
+def is_wanted(row: Attributed | seen.Attributed, options: Publishing) -> bool:
     """Whether the rules and the filters of [send] let a row of usage through."""
     vo = (row.vo or "None").lower()
     return (
@@ -21,7 +22,7 @@ def is_wanted(row: Any, options: Publishing) -> bool:
     )
 
 
-def why_held(row: Any) -> str | None:
+def why_held(row: Attributed) -> str | None:
     """What stops wanted usage from being published, and how to mend that."""
     if not row.site:
         return f"the cluster {row.cluster} has no site; set `name` under [site]"

@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
 from apel.db import audit, clusters, outbox, state, totals
 from apel.db.queries import LAST_DAY
+from apel.db.rows import Total
 from apel.model.errors import ConfigError
 from apel.model.times import DAY_S, add_months, days_of, first_day, month_of, month_text, time_text
 from apel.settings.links import Publishing
@@ -26,6 +27,13 @@ _ONLY_SUMMARIES = "sent only summaries, which cannot go on as single jobs; see `
 
 # Gives the messages of the kinds of record that are not made from the totals.
 PassOn = Callable[[Connection, Publishing, range | None], Iterable[Outgoing]]
+
+
+class Again(NamedTuple):
+    """What to send even if the centre has it. Summaries go for their whole months."""
+
+    days: range
+    empty: bool = False  # also each month that lies within them and has no usage
 
 
 def partly_covered(conn: Connection, options: Publishing) -> dict[int, int]:
@@ -64,9 +72,10 @@ def is_needed(conn: Connection, options: Publishing) -> bool:
 
 
 def fill(
-    conn: Connection, options: Publishing, again: range | None = None, pass_on: PassOn | None = None
+    conn: Connection, options: Publishing, again: Again | None = None, pass_on: PassOn | None = None
 ) -> Filled:
-    """`again` are days to send even if the centre has them; summaries go for their whole months."""
+    """Queue what has changed, what is asked for `again`, and the counts that are due."""
+    period = again.days if again else None
     summarise(conn)
     floor = max(options.first_month, state.get(conn, state.FORGOTTEN_BEFORE, 0))
     writer = Writer(conn, options)
@@ -77,18 +86,21 @@ def fill(
     if recount.is_due(conn, writer.now):
         today = min(writer.now, outbox.newest_end(conn) or writer.now)
         outbox.expire(conn, today - options.keep_days * DAY_S)
-    for message in pass_on(conn, options, again) if pass_on and options.forward_received else ():
+    for message in pass_on(conn, options, period) if pass_on and options.forward_received else ():
         writer.add(message)
     if "jobs" not in options.kinds:
         return filled
     recounted = recount.take_months(conn, options, writer.now)
     asked = _asked(conn, again, floor) if again else set()
     if again and not (asked or writer.queued):
-        raise ConfigError("there is no usage in that time; `apel report` shows the months")
+        raise ConfigError(
+            "there is no usage in that time; `apel report` shows the months. "
+            "If the centre is to have none either, add --empty"
+        )
     known = clusters.by_id(conn) if options.forward_received else clusters.local(conn)
     days = asked | _changed_days(conn, options, list(known))
     by_month = {month: list(own) for month, own in groupby(sorted(days), month_of)}
-    partial = partly_covered(conn, options)
+    partial, months = partly_covered(conn, options), _months_with_anything(conn)
     for month in sorted(each for each in by_month.keys() | recounted if each >= floor):
         incomplete = {cluster for cluster, first in partial.items() if first == month}
         own = {day: day in asked for day in by_month.get(month, ())}
@@ -98,10 +110,11 @@ def fill(
             filled.notes += [partly_covered_text(known[each].name, month) for each in incomplete]
             count, counts = _queue_usage(writer, filled, month, own, set(known), incomplete)
         whole_from = None
-        if again and count is not None and any(own.values()) and not incomplete:
-            whole_from = batches.whole_from(writer, filled, month, again, count)
+        if period and count is not None and any(own.values()) and not incomplete:
+            whole_from = batches.whole_from(writer, filled, month, period, count)
         if writer.queued or counts or whole_from or month in recounted:
-            batches.close(writer, month, counts, count, whole_from)
+            gap = batches.gap_after(month, months, period)
+            batches.close(writer, month, counts, count, whole_from, gap)
     # What is held back is tried, and named, again by the next run, while it can be mended.
     sealed_before = state.get(conn, state.SEALED_BEFORE, 0)
     held_months = {month for month, _ in writer.held if month >= sealed_before}
@@ -161,6 +174,11 @@ def _changed_days(conn: Connection, options: Publishing, cluster_ids: list[int])
     return days
 
 
+def _months_with_anything(conn: Connection) -> set[int]:
+    sent = outbox.published_months(conn) | set(map(month_of, outbox.digest_bytes_by_day(conn)))
+    return sent | {month for _, month in totals.months(conn)}
+
+
 def _days_with_anything(conn: Connection, within: range) -> set[int]:
     """A month whose usage has no days, or is gone, is stood for by a day of its own."""
     months = {month for _, month in totals.months(conn)} | outbox.published_months(conn)
@@ -171,16 +189,20 @@ def _days_with_anything(conn: Connection, within: range) -> set[int]:
     return days | {day for day in firsts if day in within}
 
 
-def _asked(conn: Connection, again: range, floor: int) -> set[int]:
-    if month_of(again[-1]) < floor:
+def _asked(conn: Connection, again: Again, floor: int) -> set[int]:
+    first, last = month_of(again.days[0]), month_of(again.days[-1])
+    if last < floor:
         raise ConfigError(
             f"months before {month_text(floor)} are never sent: they lie before `first_month`, "
             "or their identities have been removed"
         )
-    days = _days_with_anything(conn, again)
+    days = _days_with_anything(conn, again.days)
+    if again.empty:
+        months = map(days_of, set(map(month_of, again.days)))
+        days |= {each[0] for each in months if each[0] in again.days and each[-1] in again.days}
     # A longer time is no request to replace a centre's full month with one covered in part.
-    if days and (month := month_of(again[0])) == month_of(again[-1]):
-        state.put(conn, _ASKED, sorted({*state.get(conn, _ASKED, []), month}))
+    if days and first == last:
+        state.put(conn, _ASKED, sorted({*state.get(conn, _ASKED, []), first}))
     return days
 
 
@@ -199,8 +221,8 @@ def _queue_totals(
     incomplete: set[int],
     asked: bool,
 ) -> tuple[int, summaries.Records]:
-    usage: list[Any] = []
-    not_ours: list[Any] = []
+    usage: list[Total] = []
+    not_ours: list[Total] = []
     without_jobs = {
         (cluster_id, each)
         for cluster_id in (cluster_ids if _forwards_jobs(writer.options) else ())

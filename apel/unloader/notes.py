@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from sqlalchemy import Connection
 
 from apel.db import state
+from apel.db.rows import Total
 from apel.model.text import counted
 from apel.model.times import month_text
 from apel.settings.links import Publishing
@@ -43,7 +43,9 @@ def tell_of_filters(conn: Connection, options: Publishing, filled: Filled) -> No
         _tell(conn, filled, f"no job of {idle.vo}", idle.text)
 
 
-def tell_of_missing_cpu(conn: Connection, filled: Filled, month: int, usage: Iterable[Any]) -> None:
+def tell_of_missing_cpu(
+    conn: Connection, filled: Filled, month: int, usage: Iterable[Total]
+) -> None:
     if jobs := int(sum(row.jobs for row in usage if row.cpu_ms is None)):
         subject = counted(
             jobs, f"job of {month_text(month)} has", f"jobs of {month_text(month)} have"

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from sqlalchemy import Connection
 
 from apel.db import events, queries
 from apel.db.events import Key, Stored
 from apel.db.queries import Selection
+from apel.db.rows import RatedEvent
 from apel.model.events import REQUEUED
 from apel.model.times import DAY_S
 
@@ -17,8 +17,7 @@ _MOST_REQUEUED_S = 90 * DAY_S  # an older run with the same id was another job
 _LOOKED_UP_AT_ONCE = 100
 
 
-def key(event: Any) -> Key:
-    """That of a stored event, or of a row that has its columns."""
+def key(event: Stored | RatedEvent) -> Key:
     return event.cluster_id, event.ended, event.job, event.part, event.elapsed
 
 
@@ -28,7 +27,7 @@ def days_of_their_jobs(conn: Connection, day: int, cluster_ids: Sequence[int]) -
     return {job.ended // DAY_S for _, job in _paired(conn, parts)}
 
 
-def of_jobs(conn: Connection, jobs: Sequence[Any]) -> dict[Key, list[Any]]:
+def of_jobs(conn: Connection, jobs: Sequence[RatedEvent]) -> dict[Key, list[RatedEvent]]:
     """Parts come with their rates: a task is scaled by its own host's multipliers."""
     wanted = set(map(key, jobs))
     pairs = _paired(conn, events.parts_of(conn, (job.job for job in jobs)))
@@ -66,7 +65,7 @@ def _distance(part: Stored, job: Stored) -> tuple[bool, int] | None:
     return (gap_s < 0, abs(gap_s)) if -_CLOCK_SLACK_S <= gap_s <= most_s else None
 
 
-def _with_rates(conn: Connection, parts: Sequence[Stored]) -> Iterator[Any]:
+def _with_rates(conn: Connection, parts: Sequence[Stored]) -> Iterator[RatedEvent]:
     for start in range(0, len(parts), _LOOKED_UP_AT_ONCE):
         some = parts[start : start + _LOOKED_UP_AT_ONCE]
         where = {

@@ -17,7 +17,7 @@ from apel.model.text import storable
 from apel.settings.links import Publishing
 from apel.settings.model import Settings
 from apel.totals.apply import UNAPPLIED, proposed, settle_in
-from apel.unloader.fill import PassOn, adds_parts, fill, is_needed
+from apel.unloader.fill import Again, PassOn, adds_parts, fill, is_needed
 from apel.unloader.notes import Filled
 
 
@@ -36,11 +36,11 @@ def send(
     engine: Engine,
     options: Publishing,
     endpoint: Endpoint,
-    again: range | None = None,
+    again: Again | None = None,
     pass_on: PassOn | None = None,
     tell: Callable[[Filled], object] = lambda _: None,
 ) -> Sent:
-    """Queue what has changed, and the days `again`; `tell` of it; then deliver all that waits."""
+    """Queue what has changed or is asked for `again`, `tell` of it, and deliver all that waits."""
     sent = Sent()
     with engine.connect() as conn:
         needed = again or is_needed(conn, options)
@@ -57,7 +57,7 @@ def send(
 def preview(
     engine: Engine,
     settings: Settings,
-    again: range | None,
+    again: Again | None,
     show: Callable[[bytes], object],
     pass_on: PassOn | None = None,
 ) -> Filled:

@@ -7,6 +7,7 @@ from typing import Any
 
 from apel.db import bulk, outbox
 from apel.db.outbox import Published
+from apel.db.rows import Total
 from apel.messages.checksum import Checksum
 from apel.messages.kinds import KINDS, Kind
 from apel.messages.records import Summary, Sync
@@ -30,7 +31,7 @@ def keyed(kind: Kind, records: Iterable[Summary | Sync]) -> Records:
 
 
 def queue_month(
-    writer: Writer, month: int, usage: Sequence[Any], not_ours: Sequence[Any], again: bool
+    writer: Writer, month: int, usage: Sequence[Total], not_ours: Sequence[Total], again: bool
 ) -> tuple[int, Records]:
     """Queue the summaries. Return the jobs published, and the counts that have to follow.
 
@@ -106,7 +107,7 @@ def _as_centre_has(record: Summary | Sync, row: Published | None) -> Summary | S
     return record._replace(**texts)
 
 
-def _records(writer: Writer, month: int, usage: Sequence[Any]) -> tuple[Records, int, set[str]]:
+def _records(writer: Writer, month: int, usage: Sequence[Total]) -> tuple[Records, int, set[str]]:
     """Return the records, their jobs, and the keys of those that a centre would refuse."""
     kind, sync = KINDS[writer.options.messages], KINDS["sync"]
     fit, refused = [], set()

@@ -303,3 +303,64 @@ def test_sent_messages_go_with_the_identities_that_they_name(own):
     assert [row["text_kept"] for row in own.json("outbox") if row["month"] == "2026-03"] == [
         False
     ] * 2
+
+
+@pytest.fixture(params=["normalised-v0.4", "jobs-v0.4"])
+def forgetful(site, tmp_path, request):
+    """It has sent February to June, and has only March and May left."""
+    lost = pbs(3, MARCH - 30 * DAY) + pbs(4, APRIL) + pbs(5, APRIL + 60 * DAY)
+    kept = pbs(1) + pbs(2, APRIL + 30 * DAY)
+    own = sender(tmp_path / "own", kept + lost, send=f"messages = {request.param}")
+    deliver(site, sent(own))
+    restore(own, None)
+    own.write("log", kept)
+    deliver(site, sent(own))
+    return own
+
+
+def test_months_that_a_site_has_forgotten_are_shown_and_emptied(site, forgetful):
+    assert states(site) == ["agrees", "agrees", "1 too many", "agrees", "1 too many"]
+    assert "--since 2026-04 --until 2026-06 --empty" in warnings(site)["sync"]
+    deliver(site, sent(forgetful, "send", "--month", "2026-03"))
+    assert site.totals()["jobs"] == 5
+    assert deliver(site, sent(forgetful, "send", "--all"))["withdrawn"] == 2
+    assert (list(site.by("month")), warnings(site)) == (["2026-02", "2026-03", "2026-05"], {})
+    # What lies before the site's logs begin goes only if that is asked for in so many words.
+    assert "--empty" in forgetful.run("send", "--month", "2026-02", status=2).stderr
+    forgetful.run("send", "--all", "--empty", status=2)
+    deliver(site, sent(forgetful, "send", "--month", "2026-02", "--empty"))
+    assert books(site) == books(forgetful)
+    forgetful.write("log", pbs(6, APRIL) + pbs(7, APRIL + 60 * DAY), append=True)
+    deliver(site, sent(forgetful))
+    assert (books(site), warnings(site)) == (books(forgetful), {})
+
+
+@KINDS
+def test_a_month_forgotten_after_a_clock_was_ahead_has_its_remedy(lite, tmp_path, kind):
+    own = sender(tmp_path / "own", pbs(1), send=f"messages = {kind}")
+    deliver(lite, sent(own))
+    backup = back_up(own)
+    stray = own.write("stray", pbs(2, APRIL))
+    with clock(365 * DAY):
+        files = sent(own)
+    stray.unlink()
+    restore(own, backup)
+    deliver(lite, files + sent(own, "send", "--all"))
+    deliver(lite, sent(own, *lite.json("sync")[1]["remedy"].split()[1:]))
+    assert (books(lite), warnings(lite)) == (books(own), {})
+
+
+def test_a_late_statement_does_not_empty_a_month_that_began_after_it(lite, own):
+    own.run("parse")
+    late = sent(own, "send", "--all")
+    own.write("log", pbs(3, APRIL), append=True)
+    deliver(lite, sent(own) + late)
+    assert (books(lite), warnings(lite)) == (books(own), {})
+
+
+def test_two_senders_that_go_on_with_one_submit_host_keep_their_jobs(lite, tmp_path):
+    one, other = (sender(tmp_path / str(n), pbs(n), send="messages = car") for n in (1, 2))
+    deliver(lite, sent(one) + sent(other))
+    with clock(DAY):
+        deliver(lite, sent(one) + sent(other, "send", "--all") + sent(one, "send", "--all"))
+    assert lite.totals()["jobs"] == 2

@@ -110,6 +110,7 @@ streams = Table(
     Column("stated", BigInteger, nullable=False),
     Column("awaited", BigInteger, nullable=False),
     Column("parts_missing", Integer, nullable=False),
+    Column("disowned", Boolean, nullable=False),
     Index("streams_sender", "sender", "month", "signer", unique=True),
 )
 

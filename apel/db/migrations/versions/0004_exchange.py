@@ -33,6 +33,7 @@ def upgrade() -> None:
         Column("stated", BigInteger, nullable=False),
         Column("awaited", BigInteger, nullable=False),
         Column("parts_missing", Integer, nullable=False),
+        Column("disowned", Boolean, nullable=False),
     )
     op.create_index("streams_sender", "streams", ["sender", "month", "signer"], unique=True)
     op.create_table(
