@@ -40,7 +40,7 @@ def keep(conn: Connection, rows: Sequence[Skip]) -> None:
 
 
 def of_job(conn: Connection, job: str) -> list[Skipped]:
-    """By its id, with or without a server or task after a dot. A repeat is given once."""
+    """By its id, with or without its server or task. A repeat is given once."""
     query = (
         select(clusters.c.name.label("cluster"), logs.c.path)
         .add_columns(*skips.c["job", "ended", "reason", "line"])
@@ -50,8 +50,8 @@ def of_job(conn: Connection, job: str) -> list[Skipped]:
         .where(
             or_(
                 skips.c.job == job,
-                skips.c.job.startswith(f"{job}.", autoescape=True),
-                skips.c.job.contains(f"#{job}#", autoescape=True),
+                *(skips.c.job.startswith(job + mark, autoescape=True) for mark in ".[_"),
+                *(skips.c.job.contains(f"#{job}{mark}", autoescape=True) for mark in "#."),
             )
         )
         .order_by(skips.c.id)

@@ -23,7 +23,9 @@ from tests.paths import RECORDED, WRITTEN
 NOW = 1_790_000_000
 MEMORY_BYTES = 2**30
 HANG_S = 120
-SAMPLES = sorted([*(RECORDED / "apel/messages").iterdir(), *WRITTEN.glob("msg-*")])
+SAMPLES = sorted(
+    [*(RECORDED / "apel/messages").iterdir(), *WRITTEN.glob("msg-*"), *WRITTEN.glob("centre/*")]
+)
 LABEL = b".v1.0123456789ab.202603.f17.r1790000000000.p1of3.s1790000000000_17.d10.c1_2_3_4.all.end"
 DAMAGE = [b"", b"\n", b"%%", b":", b"\0", b"\xff", "\u2028٣²".encode(), b"-1", b"0", b"13", b"None",
           b"9" * 19, b"9" * 5000, b"1e999999999", b"1e-999999999", b"NaN", b"sNaN", b"{}", b"<",
