@@ -9,6 +9,7 @@ import click
 from apel.cli import parse, reading
 from apel.cli.exits import NEEDS_ATTENTION, leave, say, status_of
 from apel.cli.options import existing_database, format_option, scratch_database, with_settings
+from apel.db import erased
 from apel.db.submissions import TYPES
 from apel.ingest import verify
 from apel.ingest.reading import Request
@@ -32,6 +33,7 @@ def command(settings: Settings, paths: Sequence[str], jobs: bool, format: str, *
     chosen = parse.chosen_sources(settings, paths, qhost="off", **how)
     sources = [source for source in chosen if source.type not in TYPES]
     with existing_database(settings, looking=True) as engine, scratch_database() as scratch:
+        erased.copy(engine, scratch)
         outcome = reading.with_progress(scratch, sources, Request(site=settings.site))
         with engine.connect() as books, scratch.connect() as fresh:
             verdict = verify.compare(books, fresh)

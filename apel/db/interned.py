@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
-from apel.db import bulk, state
+from apel.db import bulk, erased, state
 from apel.db.schema import identities, nodes
 from apel.model.events import Identity, Node
 from apel.model.text import storable
@@ -45,6 +45,7 @@ class Interned:
         self._open = False
 
     def identities(self, conn: Connection, cluster_id: int, rows: Sequence[Values]) -> list[int]:
+        rows = erased.known(conn).identities(rows)
         return self._numbers(conn, identities, Identity._fields, cluster_id, rows)
 
     def nodes(self, conn: Connection, cluster_id: int, rows: Sequence[Values]) -> list[int]:

@@ -15,7 +15,7 @@ from sqlalchemy import (
     update,
 )
 
-from apel.db import bulk
+from apel.db import bulk, erased
 from apel.db.schema import files, logs, sources, spans
 
 _CHECKPOINT = ("position", "line", "state", "seen", "tail", "sums")
@@ -136,6 +136,7 @@ def last_ends(conn: Connection) -> dict[int, int]:
 
 
 def keep_head(conn: Connection, log_id: int, head: bytes) -> None:
+    head = erased.known(conn).data(head)
     conn.execute(
         update(logs).where(logs.c.id == log_id).values(head=func.coalesce(logs.c.head, head))
     )

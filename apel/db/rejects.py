@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, Table, delete, func, select, update
 
-from apel.db import bulk
+from apel.db import bulk, erased
 from apel.db.schema import clusters, conflicts, logs, rejects, skips, sources
 
 
@@ -45,7 +45,7 @@ class Conflict(NamedTuple):
 def keep(conn: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
     """Add to `rejects` or `conflicts`. One that is there, by its digest, stays as it is."""
     if rows:
-        conn.execute(bulk.upsert(conn, table).on_conflict_do_nothing(), rows)
+        conn.execute(bulk.upsert(conn, table).on_conflict_do_nothing(), erased.records(conn, rows))
 
 
 def clear_lines(conn: Connection, log_id: int, first: int, last: int) -> None:
@@ -73,6 +73,7 @@ def discard(conn: Connection, table: Table, ids: Iterable[int] | None) -> int:
 
 
 def set_reason(conn: Connection, table: Table, number: int, reason: str) -> None:
+    reason = erased.known(conn).text(reason)
     conn.execute(update(table).where(table.c.id == number).values(reason=reason))
 
 

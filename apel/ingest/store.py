@@ -14,6 +14,7 @@ from apel.db.skips import Skip
 from apel.ingest import columns, join, repeats, resized
 from apel.ingest.batch import Batch
 from apel.ingest.columns import Columns, looked_up
+from apel.ingest.nameless import nameless
 from apel.ingest.outcome import Outcome
 from apel.ingest.precedence import Precedence, ends_vary
 from apel.ingest.repeats import Conflict
@@ -68,6 +69,7 @@ def store(
 
 def write(rule: Precedence, batch: Batch, log_ids: Sequence[int], now: int) -> Outcome:
     """Write a batch to the rule's cluster, in the rule's transaction."""
+    batch = nameless(rule.conn, batch)
     outcome = Outcome(warnings=batch.warnings.copy())
     outcome.counts.update({Tally("skipped", why): count for why, count in batch.skipped.items()})
     outcome.counts[Tally("rejected")] += len(batch.rejects)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from apel.db import bulk, clusters, connect, outbox, state
+from apel.db import bulk, clusters, connect, erased, outbox, state
 from apel.db.queries import LAST_DAY
 from apel.messages.kinds import KINDS
 from apel.model.times import add_months, days_of, first_day, month_of, month_text
@@ -39,6 +39,7 @@ def whole_from(writer: Writer, filled: Filled, month: int, again: range, jobs: i
     """The day of the month from which what was asked for is all that the centre should have."""
     conn, days, first = writer.conn, days_of(month), 1
     lacking = any(each == month for each, _ in writer.held)
+    lacking |= any(erased.left_in(conn, month))
     if writer.options.by_jobs:
         sealed = month < state.get(conn, state.SEALED_BEFORE, 0)
         if sealed or days[0] not in again or days[-1] not in again:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from operator import attrgetter
 
-from apel.db import clusters, outbox, queries, totals
+from apel.db import clusters, erased, outbox, queries, totals
 from apel.db.outbox import PublishedDay
 from apel.db.queries import Selection
 from apel.db.rows import RatedEvent
@@ -36,6 +36,7 @@ def queue_day(
     before = outbox.jobs_published(writer.conn, day)
     blob = before.digests if before and not again else b""
     sent = {blob[at : at + DIGEST_BYTES] for at in range(0, len(blob), DIGEST_BYTES)}
+    left = set(map(tuple, erased.left_in(writer.conn, month).jobs))  # sent under another id
     digests = bytearray()
     usage: list[Checksum] = []
 
@@ -47,7 +48,7 @@ def queue_day(
                 usage.append(Checksum.of_record(job))
                 if len(usage) > _PAGE:
                     usage[:] = [Checksum.total(usage)]
-                if own not in sent:
+                if own not in sent and (job.ended, job.job) not in left:
                     yield job
 
     queued = writer.queue(kind, month, changed())

@@ -12,6 +12,7 @@ from apel.messages.checksum import Checksum
 from apel.messages.kinds import KINDS, Kind
 from apel.messages.records import Summary, Sync
 from apel.messages.safe import Verbatim, centre_key
+from apel.totals.erase_sent import checksums_left, less_left
 from apel.totals.summaries import summaries
 from apel.transport.label import Label
 from apel.unloader.writer import Writer
@@ -61,6 +62,7 @@ def queue_counts(writer: Writer, batch: Label, changed: Records) -> Label:
     """Queue all of a month's counts, changed or not. Return what the label can say of them."""
     counts = dict(changed)
     usage = outbox.checksums_of_days(writer.conn, batch.month)
+    usage += checksums_left(writer.conn, batch.month)
     for digest, row in outbox.published_in(writer.conn, batch.month).items():
         record = _record_of(row)
         if isinstance(record, Summary):
@@ -117,7 +119,7 @@ def _records(writer: Writer, month: int, usage: Sequence[Total]) -> tuple[Record
             fit.append(summary)
         else:
             refused.add(key_digest(kind, summary))
-    records = {} if kind.family == "jobs" else keyed(kind, fit)
+    records = {} if kind.family == "jobs" else keyed(kind, less_left(writer.conn, month, fit))
     for count in sync_counts(fit) if writer.options.sync else ():
         if writer.accepts(sync, count, month, "a sync record", 0):
             records[key_digest(sync, count)] = sync, count

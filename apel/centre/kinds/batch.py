@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, Table
 
 from apel.centre.jobs import store_jobs
 from apel.centre.kinds.base import OLDER, SEALED, Arrival, Dropped, RecordKind
-from apel.db import audit, bulk, events, layout, received, schema, state
+from apel.db import audit, bulk, erased, events, layout, received, schema, state
 from apel.db.clusters import Cluster
 from apel.db.totals import stored_summary
 from apel.ingest import columns
@@ -78,7 +78,8 @@ class Summaries(_Batch):
             _row(site, each, arrival, stored_summary(each)._asdict() | family) for each in records
         ]
         events.note_dirty(conn, {(site.id, first_day(each.month)) for each in records})
-        return _keep(conn, schema.received_summaries, rows)
+        # Each keeps the digest of its real key, by which the next one replaces it.
+        return _keep(conn, schema.received_summaries, list(map(erased.known(conn).fields, rows)))
 
 
 class Counts(_Batch):
