@@ -61,6 +61,15 @@ def named(conn: Connection, path: str) -> list[KnownLog]:
     return [_known(row) for row in conn.execute(_NAMED, {"path": path})]
 
 
+def earlier_versions(conn: Connection, log_id: int) -> set[int]:
+    """The logs that its file held before it, with the same first record."""
+    later = logs.alias()
+    same = (logs.c[name] == later.c[name] for name in ("fingerprint", "path", "cluster_id"))
+    return set(
+        conn.scalars(select(logs.c.id).where(later.c.id == log_id, logs.c.id < log_id, *same))
+    )
+
+
 def only_begun(conn: Connection, source_id: int) -> list[KnownLog]:
     """The latest with no whole record. Every per-job file is one, so not all."""
     query = _LATEST.where(logs.c.source_id == source_id, logs.c.position == 0).limit(10)

@@ -72,8 +72,7 @@ class Reconciler:
             if other.log_id in file.earlier:
                 self._after_rewriting(file, own[0], other)
             elif other.log_id != file.log_id:
-                ends = range(max(near.start, other.ends.start), min(near.stop, other.ends.stop))
-                self._if_made_again(file, own[0], other._replace(ends=ends))
+                self._if_made_again(file, own[0], other, near)
 
     def _after_rewriting(self, file: Remade, own: Extent, old: Extent) -> None:
         """Jobs that ended before any in the file have left a rolling export, and stay."""
@@ -90,16 +89,25 @@ class Reconciler:
             )
         self._finish(file, old, left.total())
 
-    def _if_made_again(self, file: Remade, own: Extent, old: Extent) -> None:
+    def _if_made_again(self, file: Remade, own: Extent, whole: Extent, near: range) -> None:
         """The file is a log made again if it has most of that log's jobs, and not just its name."""
+        ends = range(max(near.start, whole.ends.start), min(near.stop, whole.ends.stop))
+        old = whole._replace(ends=ends)
         twins, others, covered = self._survey(file, own, old)
         shared, namesake = twins + file.taken.get(old.log_id, 0), old.log_id in file.namesakes
         if shared <= max(others, 0 if namesake else 1):
             return
-        if self.replace:
-            left = self._withdraw(file, old, covered if namesake else range(0))
-            if namesake:
-                self._finish(file, old, left.total())
+        if self.replace and namesake:
+            # A rolling export gains jobs as it loses them. This file has lost one, and gained none.
+            only_cut = others == 1 and old == whole and own.ends.stop <= whole.ends.stop
+            left = self._withdraw(file, old, range(_EVER) if only_cut else covered)
+            self._finish(file, old, left.total())
+            # Jobs that left it when it was rewritten are still with its earlier versions.
+            for version in logs.extents(self.conn, logs.earlier_versions(self.conn, old.log_id)):
+                left = self._withdraw(file, version, range(covered.start, _EVER))
+                self._finish(file, version, left.total())
+        elif self.replace:
+            self._withdraw(file, old, range(0))
         elif twins:
             self.outcome.warn(
                 f"{file.name} has {counted(twins, 'job')} that an earlier file of that name had "

@@ -135,6 +135,20 @@ def test_replace_follows_a_file_whose_first_record_changed(lite):
     assert sorted(lite.jobs()) == [f"{n}.srv" for n in (1, 2, 3, 5, 6, 7, 8, 9, 99)]
 
 
+@pytest.mark.parametrize("gone", [0, 4, 9])
+@pytest.mark.parametrize("shift", [0, 7200])
+def test_replace_withdraws_a_job_that_left_the_file_some_versions_ago(lite, gone, shift):
+    first, *rest = (n for n in range(10) if n != gone)
+    texts = [jobs(range(10)), jobs([first, *rest])]
+    if gone:
+        texts.append(jobs([first], shift=shift, wall=107) + jobs(rest, shift=shift))
+    for text in texts:
+        lite.write("log", text)
+        lite.run("parse", status=None)
+    lite.run("parse", "--replace")
+    assert list(lite.jobs()) == [f"{n}.srv" for n in (first, *rest)]
+
+
 @pytest.mark.parametrize("next_file", [range(20, 30), range(3, 25)])
 def test_replace_keeps_what_was_rotated_or_has_left_a_rolling_export(lite, next_file):
     lite.write("log", jobs(range(20)))
