@@ -18,7 +18,8 @@ COLUMNS = (
 )  # fmt: skip
 
 _HOUR_S = 3600
-_BY_HAND_S = 240  # runs that come closer than this say nothing of a schedule
+_BY_HAND_S = 240  # a few runs that come closer than this say nothing of a schedule
+_CRON_LEAST_S = 45  # a minute, less the delays of a busy host
 _GAPS_USED = 15
 
 
@@ -48,15 +49,17 @@ def stopped(books: Books) -> Iterator[Finding]:
     for source in sorted(sources, key=lambda source: source.last_run):
         if source.quiet_after_s:
             last_read[source.host] = source.last_run
+    told = set()
     for host, last in last_read.items():
         own = [run for run in books.runs if run.host == host and run.command != "send"]
-        yield from _stopped(books, f"read its sources on {host}", last, own)
+        for finding in _stopped(books, f"read its sources on {host}", last, own):
+            told.add(host)
+            yield finding
     host = next((run.host for run in books.runs if run.messages is not None), "")
     retired = {each.host for each in sources if each.name != COMMAND_LINE} - last_read.keys()
     if host and (books.settings.send if host == socket.gethostname() else host not in retired):
         own = [run for run in books.runs if run.host == host and run.command != "parse"]
-        reads_too = any(run.command == "run" for run in own) and host in last_read
-        if not reads_too:
+        if not (host in told and own[0].command == "run"):
             yield from _stopped(books, f"run `send` on {host}", own[0].started, own)
 
 
@@ -72,7 +75,8 @@ def _stopped(books: Books, what: str, last: int, own: Sequence[Run]) -> Iterator
 def _patience_s(own: Sequence[Run]) -> int:
     """Two runs may be missed. Until a schedule shows, it is taken to be daily."""
     gaps = [later.started - run.started for later, run in pairwise(own)]
-    usual = [gap for gap in gaps if gap >= _BY_HAND_S][:_GAPS_USED]
+    is_steady = sum(gap >= _CRON_LEAST_S for gap in gaps[:_GAPS_USED]) == _GAPS_USED
+    usual = [gap for gap in gaps if is_steady or gap >= _BY_HAND_S][:_GAPS_USED]
     return 2 * max(median_high(usual) if len(usual) > 1 else DAY_S, _HOUR_S) + _HOUR_S
 
 

@@ -94,6 +94,9 @@ def _values(conn: Connection, name: str) -> set[str]:
 
 
 def _nearest(text: str, known: Collection[str]) -> str:
+    """A host's name without its domain is nearest to the whole name."""
+    if whole := [value for value in known if value.lower().startswith(f"{text.lower()}.")]:
+        return min(whole)
     likeness = SequenceMatcher(b=text.lower()[:255])
 
     def roughly(value: str) -> float:

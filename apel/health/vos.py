@@ -75,8 +75,10 @@ def _logins(conn: Connection, options: Publishing, rows: Sequence[Attributed]) -
     meant = {rule.vo.lower() for rule in policies.in_force(conn).rules} | set(options.include_vos)
     users = defaultdict(set)
     for row in rows:
-        users[row.vo].add(row.user if row.group == row.vo else None)
-    logins = [vo for vo in jobs_by_vo(rows) if users.get(vo) == {vo} and vo.lower() not in meant]
+        users[row.vo].add(row.user.lower() if row.group == row.vo else None)
+    logins = [
+        vo for vo in jobs_by_vo(rows) if users[vo] == {vo.lower()} and vo.lower() not in meant
+    ]
     if logins:
         count = counted(len(logins), "login is published as a VO", "logins are published as VOs")
         yield Doubt(

@@ -24,6 +24,7 @@ _QUOTES = f"\"'{_CURLY_QUOTES}"
 _WORD = re.compile(rf"[^\s,;\u3001`{_QUOTES}]+")
 _LIST_AS_COMMENT = re.compile(r"(?:[;,]\s*[\w.*?-]+\s*)+(?:[;,]\s*)?")
 _PUBLISHED = ("name", "site", "cluster", "submit_host", "vo", "group", "role")
+_PLACEHOLDERS = ("NAME", "THE-BATCH-SERVER")  # of what `apel init` and `apel check` offer to paste
 _SAY_WHICH = "Write a comma in a list, and # before a comment"
 _SLIP_IN_NAME = re.compile(rf"[#;\u2010-\u2015\u2212]|[,{_QUOTES}]$|^[={_QUOTES}]")
 
@@ -135,6 +136,10 @@ class Section:
         name = self.value(key, checked_name, "")
         if key in _PUBLISHED and (slip := _SLIP_IN_NAME.search(name)):
             self.warn(f"{key} = {name}: the mark {slip[0]} is taken as part of the name", key)
+        elif key in _PUBLISHED and name in _PLACEHOLDERS:
+            self.warn(f"{key} = {name} would be published so; put the true name in its place", key)
+        elif key == "vo" and "," in name:
+            self.warn(f"vo = {name} is taken as one name; give each VO a section of its own", key)
         return name
 
     def words(self, key: str) -> tuple[str, ...]:
@@ -218,7 +223,7 @@ class Section:
 
 def _vos(text: str) -> tuple[str, ...]:
     """Also as a list of Python or YAML, or as FQANs such as /cms."""
-    words = split_list(re.sub(r"[][(){}|]|(?<!\S)-(?!\S)", " ", text))
+    words = split_list(re.sub(r"(?m)[][(){}<>|]|(?<!\S)[-&+](?!\S)|\\$", " ", text))
     vos = tuple(word.strip("/").rstrip(".") for word in words)
     if (words or text.strip(_QUOTES)) and not (vos and all(vos)):
         raise ValueError("this names no VO")

@@ -11,8 +11,11 @@ Allowed = dict[str, frozenset[str] | None]
 
 _FORM = "write /DC=.../CN=..., or that followed by => SITE, SITE"
 _COMMENT = re.compile(r"\s#(?!\S)|(?:\s\s|\t)#")  # a DN may hold " #1"
-_NO_ARROW = re.compile(r"[-=]\s*>|\s[>=]+\s|[\u2192\u21d2]")
+_NO_ARROW = re.compile(r"(?:[-=]\s*>|\s[>=]+\s|[\u2192\u21d2])(?!.*/\w+=)")
+_REMARK = re.compile(r"\s#|\s;\s*[^\s,;\"']+\s+[^\s,;#]")  # after the sites
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
 _HOST_AND_MORE = re.compile(r"(.*[=/][\w-]+(?:\.[\w-]+)+)[\s,;:=>#][^/]*")
+_SECOND_DN = re.compile(r"[\s,;]/\w+=")
 _SECOND_VALUE = re.compile(r" \+ (?=[\w.]+=)")  # openssl's spelling, where SSM has a slash
 
 
@@ -20,6 +23,7 @@ class _Line(NamedTuple):
     number: int
     dn: str
     sites: frozenset[str]
+    odd_sites: list[str]  # not in quotes, and no plain word
 
 
 class Signers:
@@ -59,8 +63,10 @@ class Signers:
         if not lines:
             raise ConfigError(f"{self.path} lists no signer; give one DN on each line")
         # A binding holds even if a generated part of the file lists the DN bare.
+        own: defaultdict[str, frozenset[str]] = defaultdict(frozenset)
         bound: defaultdict[str, frozenset[str]] = defaultdict(frozenset)
         for line in lines:
+            own[_SECOND_VALUE.sub("/", line.dn)] |= line.sites
             bound[_folded(line.dn)] |= line.sites
         self.doubts = []
         for line in lines:
@@ -69,9 +75,14 @@ class Signers:
                 if bound.get(_folded(more[1])) == frozenset():
                     raise self._error(line.number, f"a listed DN is followed by words; {_FORM}")
                 self.doubts.append(f"{place}: what follows the host's name is part of the DN")
-            self.doubts += [f"{place}: {s!r} is one site" for s in line.sites if " " in s]
+            if _SECOND_DN.search(line.dn):
+                self.doubts.append(f"{place}: this is read as one DN; give each a line of its own")
+            self.doubts += [
+                f'{place}: {site!r} is one site; if that is meant, put it in "quotes"'
+                for site in line.odd_sites
+            ]
         return {
-            dn: bound[_folded(dn)] or None
+            dn: own[_SECOND_VALUE.sub("/", dn)] or bound[_folded(dn)] or None
             for line in lines
             for dn in (line.dn, _SECOND_VALUE.sub("/", line.dn))
         }
@@ -81,24 +92,37 @@ class Signers:
         dn, *comment = _COMMENT.split(dn, maxsplit=1)
         if comment and arrow:
             raise self._error(number, "the => stands in a comment; put the comment last")
-        dn, names = _unquoted(dn), re.split(r"\s#", names, maxsplit=1)[0]
-        if not (dn.startswith("/") and "=" in dn) or _NO_ARROW.search(f"{dn}\0{names}"):
+        if arrow and dn.endswith("="):
             raise self._error(number, _FORM)
+        dn, names = _unquoted(dn), _REMARK.split(names.translate(_QUOTES), maxsplit=1)[0]
+        if not (dn.startswith("/") and "=" in dn) or any(map(_NO_ARROW.search, (dn, names))):
+            raise self._error(number, _FORM)
+        if re.search(r"\s;\s*\S", names):
+            raise self._error(number, "put commas between sites, and # before a comment")
         if not dn.isprintable():
             raise self._error(number, f"the DN holds a tab or an invisible character; {_FORM}")
+        names = re.sub(r"^\s*\[(.*)\]\s*$", r"\1", names)
         given = [name.strip() for name in re.split("[,;]", names) if name.strip()]
         if arrow and not given:
             raise self._error(number, _FORM)
         if any(map(_looks_like_several, given)):
             raise self._error(number, 'put commas between sites, or "quotes" round one name')
-        return _Line(number, dn, frozenset(_unquoted(name).casefold() for name in given))
+        return _Line(
+            number=number,
+            dn=dn,
+            sites=frozenset(_unquoted(name).casefold() for name in given),
+            odd_sites=[name for name in given if not re.fullmatch(r"[\w.-]*\w|[\"'].*", name)],
+        )
 
 
 def _looks_like_several(name: str) -> bool:
+    """Grid sites are named in capitals or with hyphens, and have no spaces."""
     words = name.split()
-    if len(words) < 2 or name != _unquoted(name):
+    if name != _unquoted(name):
         return False
-    return name.isupper() or sum("-" in word or "_" in word for word in words) > 1
+    if '"' in name or _SECOND_DN.search(name):
+        return True
+    return len(words) > 1 and (name.isupper() or sum("-" in w or "_" in w for w in words) > 1)
 
 
 def _unquoted(text: str) -> str:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from apel.settings.load import load
 from tests.health.test_status import PATIENT, findings, ran
 from tests.records import ad, pbs
 
@@ -56,6 +57,31 @@ def test_which_groups_are_taken_for_logins(lite, other, send, rule, is_doubted):
     lite.write("log", pbs(1, user="bo", group="bo") + other)
     lite.run("run")
     assert ("login_as_vo" in findings(lite, None)) == is_doubted
+
+
+def test_a_login_in_another_case_than_its_group_is_a_login(lite):
+    ran(lite, pbs(1, user="Bo", group="bo"))
+    assert "login_as_vo" in findings(lite, 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"), [("vo = NAME", "put the true name"), ("vo = cms, lhcb", "taken as one name")]
+)
+def test_a_rule_that_would_publish_no_true_vo_draws_a_warning(lite, line, said):
+    lite.publish(f"[rule:a]\nmatch = true\n{line}")
+    lite.write("log", pbs(1))
+    assert said in lite.run("check").stdout
+
+
+def test_a_list_that_goes_on_after_a_backslash_excludes_each_vo(lite):
+    lite.publish(send="exclude_vos = <cms> & lhcb\\\n  alice")
+    assert load(lite.config).publishing.exclude_vos == ("cms", "lhcb", "alice")
+
+
+def test_a_host_without_its_domain_is_nearest_to_its_whole_name(lite):
+    lite.publish(f"[benchmark:a]\n{SCORE}hosts = n1")
+    lite.write("log", pbs(1, host="n1.example.org") + pbs(2, host="cn1"))
+    assert "the nearest is n1.example.org" in lite.run("check").stdout
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,22 @@ def test_a_host_that_only_sends_is_watched_too(lite, clock):
     assert "has not run `send`" in findings(lite, 1)["stopped"]
 
 
+def test_a_schedule_of_two_minutes_is_a_schedule(lite, clock):
+    ran(lite, pbs(1))
+    for _ in range(15):
+        clock(2 / 60)
+        lite.run("run")
+    clock(4)
+    assert set(findings(lite, 1)) == {"stopped"}
+
+
+def test_sending_is_watched_while_reading_goes_on(lite, clock):
+    ran(lite, pbs(1))
+    clock(50)
+    lite.run("parse")
+    assert "has not run `send`" in findings(lite, 1)["stopped"]
+
+
 def test_a_run_in_the_future_is_named(lite, clock):
     clock(100)
     ran(lite, pbs(1))

@@ -26,6 +26,8 @@ def read(tmp_path):
         (f"{DN} => SITE-A #since May, not => B", {"site-a"}),
         (f'  "{DN}" => "SITE A", Other Site', {"site a", "other site"}),
         (f"{DN.upper()}/ => SITE-A", {"site-a"}),
+        (f"{DN} => [SITE-A, \u201cSITE B\u201d]", {"site-a", "site b"}),
+        (f"{DN} => SITE-A ; not SITE-B, SITE-C", {"site-a"}),
         (f"{DN} # since May", None),
         (f"{DN}\t#since May", None),
     ],
@@ -38,7 +40,8 @@ def test_a_line_is_read_as_meant_and_its_binding_holds(read, line, sites):
     "rest",
     [
         " -> A", " = > A", " > A", " = A", " \u2192 A", " A", "\tA", ": A", ", A", " #=> A",
-        " # old => A", " => A => B", " => SITE-A SITE-B", " => A B", " => # A", "\u200b => A",
+        " # old => A", " => A => B", " => SITE-A SITE-B", " => # A", "\u200b => A",
+        " => A B", " ==> A", " => A ;OLD-SITE", ' => "A, B"', " => A /CN=b",
     ],
 )  # fmt: skip
 def test_a_binding_with_a_slip_is_refused_rather_than_lost(read, rest):
@@ -47,10 +50,21 @@ def test_a_binding_with_a_slip_is_refused_rather_than_lost(read, rest):
 
 
 @pytest.mark.parametrize(
-    "dn", ["/O=A + B/CN=Robot #1", "/O=Two  Spaces/CN=Ann O'Neil, Jr", "/CN=host/a.example.org"]
+    "dn",
+    [
+        "/O=A + B/CN=Robot #1",
+        "/O=Two  Spaces/CN=Ann O'Neil, Jr",
+        "/CN=host/a.example.org",
+        "/OU=Physics > Grid/CN=Ann",
+    ],
 )
 def test_an_odd_dn_stays_whole(read, dn):
     assert read(f"{dn}\n/CN=Robot").current() == {dn: None, "/CN=Robot": None}
+
+
+def test_dns_that_are_nearly_alike_keep_their_own_sites(read):
+    allowed = read("/CN=Ann Lee => A\n/CN=Annlee => B").current()
+    assert allowed == {"/CN=Ann Lee": {"a"}, "/CN=Annlee": {"b"}}
 
 
 def test_either_spelling_of_a_part_with_two_values_is_taken(read):
@@ -59,9 +73,16 @@ def test_either_spelling_of_a_part_with_two_values_is_taken(read):
 
 
 def test_what_may_be_a_slip_is_named(read):
-    first, second = read(f"{DN} SITE-A\n/CN=b => Alpha Beta\n/CN=Ann Smith").doubts
+    first, second = read(f"{DN} SITE-A\n/CN=b => Alpha Beta\n/CN=Ann Smith => 'A B'").doubts
     assert "line 1: what follows" in first
-    assert "line 2: 'alpha beta' is one site" in second
+    assert "line 2: 'Alpha Beta' is one site" in second
+
+
+@pytest.mark.parametrize(
+    "line", [f"{DN}, {DN}", f"{DN} => a b", f"{DN} => *", f"{DN} => A|B", f"{DN} => A\u200b"]
+)
+def test_a_line_that_would_let_nobody_report_is_named(read, line):
+    assert ["line 1" in doubt for doubt in read(line).doubts] == [True]
 
 
 def test_another_encoding_is_refused_by_line(read):
