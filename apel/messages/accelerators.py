@@ -44,7 +44,7 @@ class Accelerator(NamedTuple):
     active_s: int | None
 
 
-def _seconds(given: str) -> int | None:
+def _whole(given: str) -> int | None:
     """JSON does not tell 3600 from 3600.0."""
     before, _, fraction = given.partition(".")
     return whole(before if before and fraction.isdecimal() else given)
@@ -52,8 +52,8 @@ def _seconds(given: str) -> int | None:
 
 _KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "SiteName": ("site", text),
-    "MeasurementMonth": ("month", whole),
-    "MeasurementYear": ("year", whole),
+    "MeasurementMonth": ("month", _whole),
+    "MeasurementYear": ("year", _whole),
     "AssociatedRecordType": ("used_by", lambda given: text(given.lower())),
     "AssociatedRecord": ("holder", text),
     "Type": ("type", text),
@@ -63,11 +63,11 @@ _KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "GlobalUserName": ("dn", text),
     "FQAN": ("fqan", text),
     "Count": ("devices", decimal),
-    "Cores": ("cores", _seconds),
+    "Cores": ("cores", _whole),
     "BenchmarkType": ("benchmark", benchmark),
     "Benchmark": ("score", decimal),
-    "AvailableDuration": ("available_s", _seconds),
-    "ActiveDuration": ("active_s", _seconds),
+    "AvailableDuration": ("available_s", _whole),
+    "ActiveDuration": ("active_s", _whole),
 }
 _REQUIRED = (
     "SiteName", "AssociatedRecordType", "AssociatedRecord", "Type", "Count", "AvailableDuration",

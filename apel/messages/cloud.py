@@ -3,6 +3,7 @@
 Missing text is "". Times are Unix seconds, and a month is a number such as 202603.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from operator import itemgetter
@@ -155,6 +156,7 @@ SUMMARIES = Kind(
     keys=tuple(key for key, (field, _) in KEYS.items() if field in (*CloudSummary._fields, "year")),
 )
 
+_HEADER = re.compile(r"[^:\r\n]*:[^:\r\n]*(?:[\r\n]|\Z)")
 _IGNORED = ("updatetime", "measurementtime", "measurementmonth", "measurementyear")
 _COUNTERS = itemgetter(*COUNTERS)
 _MOST_COUNTED = 10**12  # or a month of restarts could overflow its sum
@@ -166,7 +168,9 @@ def read(kind: Kind, body: Body, now: int) -> Message | None:
     """None if the message is of another kind. Every version is read alike, as APEL does."""
     if body.header[0] != kind.header.partition(":")[0].lower():
         return None
-    found = _parse(kind, body.text.partition("\n")[2])
+    if not (header := _HEADER.match(body.text)):  # or its records could pass for its version
+        raise BadMessage(f"the header is not on a line of its own: {shown(body.text)}")
+    found = _parse(kind, body.text[header.end() :])
     if kind is SUMMARIES:
         return Message(kind, fields.every(found, partial(summary_of, now=now)))
     reports = fields.every(found, partial(report_of, now=now))

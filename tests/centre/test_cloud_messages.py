@@ -28,6 +28,7 @@ def written(kind, records):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
+        (VM.replace(b"\n", b" "), "the header is not on a line of its own"),
         (VM + b"Colour: red", "record 1: the key 'Colour' is unknown"),
         (REPORTS[1].replace(b"%%\n", b""), "%% line is missing"),
         (message(vm(1), vm(1, VMUUID="NULL")), "record 2: SiteName or VMUUID is missing"),
@@ -55,6 +56,7 @@ def test_the_reason_is_given(body, reason):
 @pytest.mark.parametrize("name", sorted(SAMPLES))
 def test_a_message_as_an_editor_saves_it_or_as_it_is_passed_on_is_the_same(name):
     kind, records = read(body := SAMPLES[name])
+    assert read(body.replace(b"\n", b"\r")).records == records
     assert read(b"\xef\xbb\xbf\r\n" + body.replace(b"\n", b" \r\n\r\n")).records == records
     assert [each for _, body, _ in written(kind, records) for each in read(body).records] == records
 
