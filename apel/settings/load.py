@@ -79,8 +79,8 @@ def _lines(text: str, path: Path) -> dict[str, Lines]:
                 title, key = header[1], ""
                 if _KEY.match(header[2]):  # configparser would drop it
                     raise ConfigError(f"{path}: line {number}: put the key on a line of its own")
-            elif named := _KEY.match(content):
-                key = named[1].lower()
+            elif named := re.match(r"([^=:]*)[=:]", content):  # as configparser cuts it
+                key = named[1].strip().lower()
         found[title][key].append(Line(number=number, comment=line[len(content) :].strip()))
     return dict(found)
 

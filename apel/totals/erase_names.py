@@ -4,6 +4,7 @@ import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 
 from sqlalchemy import Connection
 
@@ -42,7 +43,7 @@ def person(conn: Connection, given: Sequence[str], *, linked: bool = True) -> Pe
         for name in own
     }
     stand_ins = {name: by_lower[name.lower()] for name in sorted(own)}
-    spellings = {each: new for name, new in stand_ins.items() for each in (name, safe("dn", name))}
+    spellings = {each: new for name, new in stand_ins.items() for each in _spellings(name)}
     kept = {name: kept_name(salt, name, new) for name, new in spellings.items()}
     finder = Erased(salt, [list(kept.values())])
     spared = [kept_name(salt, each, "") for each in every - own if finder.text(each) != each]
@@ -58,10 +59,15 @@ def person(conn: Connection, given: Sequence[str], *, linked: bool = True) -> Pe
         spellings=list(spellings),
         is_new=bool(new_names),
         shared=sorted(name for name in met - own - {""} if not STAND_IN.search(name)),
-        not_in_text=narrow,
+        not_in_text=[name for name in narrow if name in own],
         names=Erased(salt, [names + spared]),
         anywhere=Erased(salt, [[*kept.values(), *spared]]),
     )
+
+
+def _spellings(name: str) -> set[str]:
+    """As it is stored, as it is sent, and each of those in XML."""
+    return {each for plain in (name, safe("dn", name)) for each in (plain, escape(plain, False))}
 
 
 def _only_theirs(people: set[tuple[str, tuple[str, ...]]], own: set[str]) -> set[str]:

@@ -17,7 +17,7 @@ from sqlalchemy import Connection
 from apel.db import bulk, erased, erasing, outbox
 from apel.db.erased import Left
 from apel.messages.checksum import Checksum
-from apel.messages.kinds import KINDS
+from apel.messages.kinds import CAR_NAMESPACE, KINDS
 from apel.messages.records import Summary
 from apel.messages.safe import centre_key
 from apel.model.erased import Erased
@@ -29,8 +29,14 @@ from apel.totals.summaries import WITHHELD
 _FIELDS = {
     "GlobalUserName": "dn", "LocalUserId": "user", "VO": "vo", "VOGroup": "vo_group",
     "VORole": "vo_role", "FQAN": "fqan", "LocalJobId": "group",
+    "Group": "vo", "GroupAttribute": "fqan",
 }  # fmt: skip
-_LINE = re.compile(rf"^({'|'.join(_FIELDS)}): (.*)$", re.MULTILINE)
+_KEYS = "|".join(_FIELDS)
+# After `Key: `, or after the tag that opens an element of XML.
+_VALUE = re.compile(
+    rf"(^({_KEYS}): |<(?:\w+:)?({_KEYS})(?: [^>]*)?>)((?(2).*|[^<]*))", re.MULTILINE
+)
+_HEADERS = tuple(kind.header for kind in KINDS.values() if kind.header)
 _AMOUNTS = ("jobs", "wall_s", "cpu_s", "normalised_wall_s", "normalised_cpu_s")
 
 
@@ -96,11 +102,10 @@ def _add_left(conn: Connection, names: Erased, new: dict[int, Left]) -> None:
 
 def nameless_body(names: Erased, body: bytes) -> bytes:
     """A message of jobs or summaries changes field by field, as what it was made from does."""
-    if not body.startswith(tuple(kind.header.encode() for kind in KINDS.values())):
+    text = decode(body)
+    if not (text.startswith(_HEADERS) or CAR_NAMESPACE in text[:500]):
         return names.data(body)
-    return encode(
-        _LINE.sub(lambda line: f"{line[1]}: {names.field(_FIELDS[line[1]], line[2])}", decode(body))
-    )
+    return encode(_VALUE.sub(lambda it: it[1] + names.field(_FIELDS[it[2] or it[3]], it[4]), text))
 
 
 def _summary(values: dict[str, Any]) -> Summary:

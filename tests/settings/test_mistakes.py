@@ -49,6 +49,7 @@ def refusal(file, text):
         ("# title\n[send]\n\nto = spool:a\nsync = maybe", "(line 5)"),
         ("[site]\n[source:a]\npath = a\n  b\nPth = c", "`path` (line 5)"),
         ("[send] local_jobs = false", "line 1: put the key on a line of its own"),
+        ("[send]\nsync = no\nexclude-vos = a", "`exclude_vos` (line 3)"),
         ("[rule:a]\nmatch = User == \u201cann\u201d", "write straight quotes"),
         (SOURCE + "type = pds", "pbs"),
         (SOURCE + "timezone = Europe/Berln", "nearest is Europe/Berlin"),
