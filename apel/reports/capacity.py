@@ -19,7 +19,7 @@ Scope = Mapping[str, frozenset[str]]  # any of a key's values, in lower case
 
 
 class _Use(NamedTuple):
-    """A queue that was in use in a month."""
+    """A queue that was in use in a month, or on a day."""
 
     place: tuple[str, ...]  # a value for each of _PLACE_KEYS
     days: range
@@ -38,12 +38,9 @@ class Utilisation:
         self._held = _HELD[self.figure]
         self._all = [each for each in reader.settings.capacities if getattr(each, self._held)]
         everybody = reader.unlimited()  # which queues make up a place is the same for all
-        keys = "month", *_PLACE_KEYS
-        rows = everybody.usage(keys, Selection(), tuple(_HELD), spread=True) if self._all else []
-        self._places = {_place(row) for row in rows}
-        self._uses = [
-            _Use(_place(row), parse_period(row["month"])) for row in rows if row[self.figure]
-        ]
+        uses = _uses(everybody, self._all) if self._all else {}
+        self._places = {use.place for use in uses}
+        self._uses = [use for use, row in uses.items() if row[self.figure]]
         span = everybody.span(Selection(), spread=True) if self._all else range(0)
         days = selection.days
         self._days = range(
@@ -57,10 +54,9 @@ class Utilisation:
             return None
         own = {key: row[key] for key in keys if key in (*_PLACE_KEYS, *PERIOD_KEYS)}
         if (question := tuple(own.items())) not in self._seconds:
-            has_period = not own.keys().isdisjoint(PERIOD_KEYS)
             found = narrowed(self._selection, own)
             where = {key: found.where[key] for key in _PLACE_KEYS if key in found.where}
-            days = found.days if has_period else self._days
+            days = overlap(found.days, self._days)
             self._seconds[question] = self._capacity_s(_scope(where), days)
         capacity_s = self._seconds[question]
         return round(row[self.figure] / capacity_s, 4) if capacity_s else None
@@ -77,8 +73,8 @@ class Utilisation:
         own = [each for each in self._all if self._lies_in(_scope_of(each), place)]
         for use in self._uses:
             if _has(place, use.place) and (used := overlap(use.days, days)):
-                active = (each for each in own if overlap(each.days, used))
-                if not any(_has(_scope_of(each), use.place) for each in active):
+                spans = [each.days for each in own if _has(_scope_of(each), use.place)]
+                if not all(any(day in span for span in spans) for day in used):
                     self.uncovered.add(use.place[1] or use.place[0])
                     return None
         changes = {day for each in own for day in (each.days.start, each.days.stop) if day in days}
@@ -107,6 +103,23 @@ class Utilisation:
 
     def _where(self, scope: Scope) -> set[tuple[str, ...]]:
         return {place for place in self._places if _has(scope, place)}
+
+
+def _uses(reader: Reader, capacities: Sequence[Capacity]) -> dict[_Use, Row]:
+    """By month, which is quicker; but by day in a month within which a capacity starts or ends."""
+
+    def by(key: str, days: range) -> dict[_Use, Row]:
+        rows = reader.usage((key, *_PLACE_KEYS), Selection(days), tuple(_HELD), spread=True)
+        return {_Use(_place(row), parse_period(row[key])): row for row in rows}
+
+    uses = by("month", ALWAYS)
+    changes = {day for each in capacities for day in (each.days.start, each.days.stop)}
+    for month in {use.days for use in uses if not changes.isdisjoint(use.days[1:])}:
+        daily = by("day", month)
+        for place in {use.place for use in daily}:  # summaries that sites sent have no days
+            uses.pop(_Use(place, month), None)
+        uses |= daily
+    return uses
 
 
 def _place(row: Row) -> tuple[str, ...]:

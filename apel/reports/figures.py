@@ -11,6 +11,7 @@ MISSING = "\N{EN DASH}"
 _LARGER = {
     "s": ("_s", "_hours", 3600),
     "GiB s": ("_s", "_hours", 3600),
+    "byte days": ("_byte_days", "_TB_days", 10**12),
     "bytes": ("_bytes", "_TB", 10**12),
 }
 _WORDS = {

@@ -1,7 +1,9 @@
 """Single jobs, and the story of one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from sqlalchemy import Connection
@@ -55,6 +57,8 @@ COLUMNS = (*_FIRST, *_LATER)
 EXPLAINED = (*_FIRST, *STORY, *_LATER)
 BRIEF = ("job", "cluster", "user", "vo", "queue", "ended", "wall_s", "cpu_s", "cores")
 
+_MOST_PASSED_OVER = 10_000  # beyond this offset, the database skips rows faster
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Search:
@@ -99,20 +103,29 @@ def find(reader: Reader, search: Search) -> tuple[Iterator[Row], list[str]]:
     where |= {} if search.parts or search.explain else {"part": [""]}
     where |= {"joined": [False]} if search.no_blah else {}
     figures = [name for name in FIGURES if name in search.shown]
-    events = reader.events(
-        replace(selection, where=where),
-        job=storable(search.job.strip()),
-        hosts=hosts,
-        limit=search.limit,
-        offset=search.offset,
-        figures=figures,
-        order=search.sort,
-    )
+    selection, job = replace(selection, where=where), storable(search.job.strip())
+    read = partial(reader.events, job=job, hosts=hosts, figures=figures, order=search.sort)
+    if search.limit and not (search.sort or job) and search.offset <= _MOST_PASSED_OVER:
+        end = search.offset + search.limit
+        parts = (read(each, limit=end) for each in _ever_longer(reader, selection))
+        events: Iterable[RatedEvent] = islice(chain.from_iterable(parts), search.offset, end)
+    else:
+        events = read(selection, limit=search.limit, offset=search.offset)
     rows = (
         job_row(event, figures) | (story(reader.conn, event) if search.explain else {})
         for event in events
     )
     return rows, [*notes, *unknown_hosts]
+
+
+def _ever_longer(reader: Reader, selection: Selection) -> Iterator[Selection]:
+    """Its days, in parts. To give the first few jobs of a period, a database sorts them all."""
+    days, length = selection.days, 1
+    start, stop = days.start, max(days.start, reader.span(Selection()).start)
+    while start < days.stop:
+        stop = min(stop + length, days.stop)
+        yield replace(selection, days=range(start, stop))
+        start, length = stop, length * 4
 
 
 def why_missing(reader: Reader, search: Search) -> list[str]:

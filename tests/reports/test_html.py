@@ -165,7 +165,7 @@ def test_the_page_follows_by_and_has_a_managers_panels(lite, show):
     page = show(lite, "--by", "year,queue")
     assert page.texts("h2")[:3] == ["Usage by queue", "Work against pledge", "Utilisation"]
     assert page.texts("#pledges .behind td") == ["Mar 2026", "125%"]
-    assert page.texts("#utilisation .behind td") == ["2026", "1%"]
+    assert page.texts("#utilisation .behind td") == ["2026", "12%"]
     assert page.texts("#waits tbody td:not(.meter)") == ["grid", "60 min", "60 min"]
     assert page.texts("#outcomes td.text") == ["failed"]
     assert tiles(page)["Cost (EUR)"] == page.texts("#costs td.figure")[0] == "186.00"

@@ -67,6 +67,19 @@ def test_a_place_has_only_its_own_capacity(lite):
     assert "needs a [capacity" in lite.run("report", "--columns", "utilisation").stderr
 
 
+def test_a_capacity_that_starts_within_a_month(lite):
+    for cluster, end in ("a", "2026-03-03"), ("b", "2026-03-21"):
+        log = lite.write(cluster, pbs(cluster, at(end), DAY, cores=2))
+        lite.run("parse", log, "--cluster", cluster)
+    sections = "[capacity:a]\ncores = 4\ncluster = a\n[capacity:b]\ncores = 4\ncluster = b\nfrom = "
+    lite.configure(f"{sections}2026-03-20")
+    days = utilisation(lite, "day")
+    assert (days["2026-03-02"], days["2026-03-20"]) == (0.5, 0.25)
+    assert utilisation(lite, "year") == {"2026": share(4, 4 * 31 + 4 * 12)}
+    lite.configure(f"{sections}2026-03-25")
+    assert utilisation(lite, "cluster") == {"a": share(2, 4 * 31), "b": None}
+
+
 @pytest.mark.usefixtures("on_20_april")
 def test_a_period_under_way_has_its_hours_so_far(lite):
     lite.publish("[capacity:c]\ncores = 2", PLEDGE)

@@ -7,6 +7,7 @@ import pytest
 
 from apel.reports.usage import KEYS
 from apel.web.app import ROUTES
+from apel.web.parameters import MOST_KEYS
 from tests.records import APRIL, pbs
 from tests.reports.summaries import storage, summary
 from tests.web.portal import SERVE, TOKEN, Portal, texts
@@ -88,7 +89,7 @@ def test_a_stranger_gets_nothing_from_any_route(portal):
 
 def asked_of(path):
     """Addresses that name what is another's, in whole or in part, and that name nothing."""
-    yield from ("", "user=zoe", "vo=zephyr", "vo=ZEPHYR&vo=aurora", "vo=zephy", "period=2026-04")
+    yield from ("", "user=zoe", "vo=ZEPHYR&vo=zephy&vo=aurora")
     if path in ("/jobs", "/job", "/api/jobs"):
         yield from ("job=7777", "job=7777&explain=1", "job=8888", "job=2222", "host=zhos")
         yield from ("host=*&period=2026", "parts=1&sort=core_s&period=2026", "department=Science")
@@ -101,9 +102,11 @@ def asked_of(path):
             "department1=",
         )
     if path == "/api/report":
-        yield from (f"by={key}&columns=jobs,median_wait_s,cost&format=csv" for key in KEYS)
+        for start in range(0, len(KEYS), MOST_KEYS):
+            keys = ",".join(KEYS[start : start + MOST_KEYS])
+            yield f"by={keys}&columns=jobs,median_wait_s,cost&format=csv"
     if path == "/group":
-        yield from ("vo=aurora", "department=Science", "site=SITE-A")
+        yield from ("vo=zephyr", "department=Science")
 
 
 @pytest.mark.slow

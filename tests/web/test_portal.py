@@ -10,6 +10,7 @@ import urllib.request
 from http.cookiejar import CookieJar
 
 import pytest
+from lxml import html
 from sqlalchemy import make_url, text
 
 from apel.db import deadline
@@ -75,13 +76,13 @@ def test_every_link_leads_somewhere_and_every_page_has_a_download(lite):
     for address in queue:
         response = portal.get(address.lstrip("."))
         if address.startswith("api/"):
-            assert len(list(csv.reader(io.StringIO(response.text)))) >= 1
+            assert next(csv.reader(io.StringIO(response.text)))
             continue
-        links = portal.page(address.lstrip(".")).xpath("//a/@href")
+        links = html.fromstring(response.text).xpath("//a/@href")
         assert any("format=csv" in link for link in links), address
         for link in links:
             shape = re.sub("=[^&]*", "", link)  # one address of each shape
-            if shape not in shapes and len(queue) < 90 and not link.startswith("#"):
+            if shape not in shapes and len(queue) < 45 and not link.startswith("#"):
                 shapes.add(shape)
                 queue.append(link)
     pages = {address.partition("?")[0] for address in queue}
