@@ -52,7 +52,13 @@ INSTANTS = ("started", "ended", "submitted", "eligible")
 STORY = ("read_from", "rule", "rated_by", "published")
 # New columns go at the end, even after those of the story.
 _FIRST = (*_TEXTS, "fqan", "started", "ended", *_TIMES, "nodes", *_NUMBERS)
-_LATER = (*_MORE_TEXTS, *FACTS, *(name for name in FIGURES if name not in _TIMES))
+_RELEASED = (
+    "issuer", "qos", "gpu_model", "department", "submitted", "eligible", "outcome", "exit_code",
+    "signal", "requested_wall_s", "requested_kib", "energy_j", "name", "core_s", "gpu_s",
+    "efficiency", "normalised_core_s", "wait_s", "cost", "energy_kwh", "co2_kg", "measured_kwh",
+    "estimated_kwh", "idle_core_s", "failed_core_s", "wasted_core_s", "memory_used", "wall_used",
+)  # fmt: skip
+_LATER = tuple(n for n in dict.fromkeys((*_RELEASED, *FACTS, *FIGURES)) if n not in _FIRST)
 COLUMNS = (*_FIRST, *_LATER)
 EXPLAINED = (*_FIRST, *STORY, *_LATER)
 BRIEF = ("job", "cluster", "user", "vo", "queue", "ended", "wall_s", "cpu_s", "cores")
