@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import centre, cloud, correction, history, loading, pool
+from benchmarks import centre, cloud, correction, history, loading, pool, portal
 from benchmarks.bench import Bench, Figure
 
 
@@ -28,6 +28,7 @@ BENCHMARKS = {
     "correction": correction.correction,
     "centre": centre.centre,
     "cloud": cloud.cloud,
+    "portal": portal.portal,
     "pool": matching,
 }
 _MOST_MB = 200

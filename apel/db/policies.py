@@ -43,6 +43,7 @@ def in_force(conn: Connection) -> Policy:
 
 
 def record(conn: Connection, policy: Policy, now: int, who: str, changes: Sequence[str]) -> None:
+    """Store a policy, which is then the one in force."""
     row = {"policy": policy.to_json(), "applied_at": now, "applied_by": who}
     conn.execute(insert(policies), row | {"changes": "\n".join(changes)})
 
@@ -160,4 +161,5 @@ def store_series(conn: Connection, entries: Sequence[Carbon]) -> None:
 
 
 def set_buckets(conn: Connection, rows: Sequence[tuple[int, int]]) -> None:
+    """Each row is a bucket, and the node that goes into it."""
     bulk.update_rows(conn, nodes, ("bucket_id",), ("id",), rows)

@@ -43,6 +43,13 @@ _SPREAD = (
     "energy_kwh",
     "co2_kg",
 )
+_LATER_KEYS = ("qos", "gpu_model", "issuer", "department")
+# The order that has been released. A new fact or figure follows these; add it at a release.
+_ORDER = (
+    "outcome", *_LATER_KEYS, "normalised_core_s", "wait_s", "cost", "energy_kwh", "co2_kg",
+    "measured_kwh", "estimated_kwh", "idle_core_s", "failed_core_s", "wasted_core_s", "submitted",
+    "eligible", "exit_code", "signal", "requested_wall_s", "requested_kib", "energy_j", "name",
+)  # fmt: skip
 _LATER = [
     name
     for name, each in MEASURES.items()
@@ -127,12 +134,14 @@ class _Definitions:
         numbers = (self._text(in_sql(MEASURES[name].terms, usage)) for name in names)
         return ", ".join(f"{number} AS {name}" for number, name in zip(numbers, names, strict=True))
 
-    def _later(self, usage: Sums) -> str:
-        """The keys and figures that every view of usage ends with."""
-        outcomes = dict(enumerate(JOB_OUTCOMES, 1))
-        outcome = self._text(case(outcomes, value=usage.outcome))
-        keys = _texts("qos", "gpu_model", "issuer", "department")
-        return f"{outcome} AS outcome, {keys}, {self._figures(usage, *_LATER)}"
+    def _later(self, usage: Sums, **facts: str) -> str:
+        """The keys and figures that every view of usage ends with, and a job's facts."""
+        outcome = case(dict(enumerate(JOB_OUTCOMES, 1)), value=usage.outcome)
+        columns = facts | {"outcome": self._text(outcome)}
+        columns |= {name: f"NULLIF(o.{name}, '')" for name in _LATER_KEYS}
+        columns |= {name: self._text(in_sql(MEASURES[name].terms, usage)) for name in _LATER}
+        names = (name for name in dict.fromkeys((*_ORDER, *columns)) if name in columns)
+        return ", ".join(f'{columns[name]} AS "{name}"' for name in names)
 
     def jobs(self) -> str:
         return f"""
@@ -143,14 +152,12 @@ class _Definitions:
                 {self._figures(sums.of_event(), *_TIMES)},
                 events.gpus AS gpus, events.rss_kib AS rss_kib, events.vmem_kib AS vmem_kib,
                 COALESCE(l.path, m.name) AS read_from, events.line AS line,
-                {self._later(sums.of_event())}, {self._facts()}
+                {self._later(sums.of_event(), **self._facts())}
             {_RATED_EVENTS}"""
 
-    def _facts(self) -> str:
-        """`outcome` stands among the keys."""
-        columns = {name: f'events."{name}"' for name in FACTS if name != "outcome"}
-        columns |= {name: self.time(columns[name]) for name in ("submitted", "eligible")}
-        return ", ".join(f'{column} AS "{name}"' for name, column in columns.items())
+    def _facts(self) -> dict[str, str]:
+        columns = {name: f'events."{name}"' for name in FACTS}
+        return columns | {name: self.time(columns[name]) for name in ("submitted", "eligible")}
 
     def daily_summaries(self) -> str:
         """A day's totals, and then what spreading takes from each day and gives to it."""

@@ -25,12 +25,15 @@ UNAPPLIED = (
 
 
 class Proposal(NamedTuple):
+    """What `apel policy apply` would put into force."""
+
     policy: Policy
     sites: dict[int, str]  # clusters that would move, and where to
     changes: list[str]  # empty if the settings agree with what is in force
 
 
 def proposed(conn: Connection, settings: Settings) -> Proposal:
+    """What these settings propose, against the policy in force."""
     in_force = policies.in_force(conn)
     return _proposal(conn, in_force, settings.policy or in_force, _sites(conn, settings))
 
@@ -114,6 +117,7 @@ def settle_in(conn: Connection, settings: Settings) -> None:
 
 
 def settle(engine: Engine, settings: Settings) -> None:
+    """As `settle_in`, in a transaction that is begun only if there is something to do."""
     with engine.connect() as conn:
         needed = _harmless(conn, settings).changes
     if needed:
