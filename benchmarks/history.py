@@ -1,10 +1,9 @@
 """What a run and a report cost once much is stored."""
 
-import shutil
 import sys
 from collections.abc import Iterator
 from datetime import date, timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import count, islice
 from operator import add
 from pathlib import Path
@@ -17,15 +16,20 @@ _OLD_LOGS = 1000
 _SHORT_ROUNDS = 9
 
 
-def history(bench: Bench) -> Iterator[Figure]:
+@cache
+def ten_million(bench: Bench) -> tuple[Site, Totals, float]:
+    """A site that benchmarks share, with the totals and the seconds of its first run."""
     folder = bench.new_folder()
-    totals = _many_logs(folder, bench.jobs(10 * MILLION))
-    large, empty = Site(bench, folder), Site(bench, bench.new_folder())
+    totals, site = _many_logs(folder, bench.jobs(10 * MILLION)), Site(bench, folder)
+    return site, totals, site.time("run")
+
+
+def history(bench: Bench) -> Iterator[Figure]:
+    large, totals, first_run = ten_million(bench)
+    (folder,), empty = large.paths, Site(bench, bench.new_folder())
     small = Site(bench, bench.log("gridengine", 10_000)[0])
     tenth = bench.first_run(*reversed(bench.log("gridengine", MILLION)))
-    yield at_most(
-        f"`apel run`, {totals.jobs:,} jobs / a tenth of them", large.time("run"), tenth, 11
-    )
+    yield at_most(f"`apel run`, {totals.jobs:,} jobs / a tenth of them", first_run, tenth, 11)
     empty.time("run")
     small.time("run")
     first_jobs = count(totals.jobs, 100)
@@ -53,8 +57,6 @@ def history(bench: Bench) -> Iterator[Figure]:
     yield at_most(
         f"`apel report` on those / on {bench.jobs(10_000):,} jobs", large_report, small_report, 2
     )
-    large.remove()
-    shutil.rmtree(folder)
 
 
 def years(bench: Bench) -> Iterator[Figure]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from benchmarks.bench import APEL, Bench, Figure, Site, at_most
+from benchmarks.history import ten_million
 
 _VIEWERS, _VISITS = 20, 5
 _TOKEN = "a-token-for-the-benchmark"
@@ -38,23 +39,19 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def portal(bench: Bench) -> Iterator[Figure]:
     """A first visit works the answers out, as after each run; later ones find them kept."""
     sizes = bench.jobs(10_000_000), 10_000
-    large, small = _site(bench, 10_000_000), _site(bench, round(10_000 / bench.scale))
+    large, small = (
+        ten_million(bench)[0],
+        Site(bench, bench.log("gridengine", round(10_000 / bench.scale))[0]),
+    )
+    small.time("run")
+    for site in large, small:
+        site.configure(_SETTINGS.format(vo=site.report("vo")[0]["vo"]))
     for name, pages in _PAGES.items():
         first, later = zip(*(_medians(bench, site, pages) for site in (large, small)), strict=True)
         work = f"The portal's {name}, {_VIEWERS} viewers, on {sizes[0]:,} / {sizes[1]:,} jobs"
         yield at_most(work, later[0], later[1], 2)
         work = "The same, at the first visit after the totals have changed"
         yield at_most(work, first[0], first[1], 2)
-    large.remove()
-
-
-def _site(bench: Bench, jobs: int) -> Site:
-    path, totals = bench.log("gridengine", jobs)
-    site = Site(bench, path)
-    site.time("run")
-    site.check(totals)
-    site.configure(_SETTINGS.format(vo=site.report("vo")[0]["vo"]))
-    return site
 
 
 def _medians(bench: Bench, site: Site, pages: tuple[str, ...]) -> list[float]:
