@@ -29,6 +29,7 @@ CELLS = {
     "Elapsed": "01:00:00", "TotalCPU": "50:00.000", "NCPUS": "4", "WorkDir": "/w",
     "NodeList": "wn[01-02,05]", "AllocTRES": "cpu=4,mem=8G,node=3", "State": "CANCELLED by 5",
 }  # fmt: skip
+NO_CORES = ("JobID", "Start", "End", "AllocTRES")
 APEL_ROW = f"{{}}|job|ana|astro|{START}|{END}|01:00:00|30:00.000|grid|1|1|wn01|||COMPLETED"
 FORGED = f"x|eve|cms|{START}|2026-03-11T00:00:00|1-00:00:00|9-00:00:00|grid|64|1|wn9|||COMPLETED"
 
@@ -325,6 +326,9 @@ def test_a_fixed_width_row_that_is_cut_or_shifted_is_rejected(whole, cut):
             "12           a       main      astro          1  COMPLETED      0:0 ",
             "no header",
         ),
+        (Slurm, f"User|Start|End|NCPUS\nana|{START}|{END}|4", "no JobID"),
+        (Slurm, "     User    Elapsed  AllocCPUS \n--------- ---------- ---------- ", "no JobID"),
+        (Slurm, "Cluster|Account|Login|Proper Name|Used|Energy", "sreport"),
         (Slurm, "JobId=12 JobName=a\n   UserId=ana(1) GroupId=astro(1)", "scontrol"),
         (Slurm, "  JOBID PARTITION     NAME     USER ST       TIME  NODES", "squeue"),
         (FixedWidth, "JobID     State\n----- ---------\n12    COMPLETED", "no column for Start"),
@@ -346,3 +350,45 @@ def test_commas_in_a_list_of_unknown_form_are_rejected_with_advice():
     flags = {"Flags": "SchedMain,StartReceived"}
     reading = read(export(flags, flags, names=["Flags", *CELLS], bar=","))
     assert ["without --delimiter" in reason for reason in reading.rejected] == [True, True]
+
+
+def test_row_numbers_from_pandas_are_passed_over():
+    text = f",JobID,Start,End,NCPUS\n0,7,{START},{END},4\n1,8,{START},{END},2"
+    assert {job: event.cores for job, event in read(text).by_job.items()} == {"7": 4, "8": 2}
+
+
+def test_steps_that_are_sorted_away_from_their_jobs_draw_a_warning():
+    jobs = [{"JobID": job} for job in ("7", "8", "9", "7.batch", "7.0", "8.batch")]
+    reading = read(export(*jobs))
+    assert (len(reading.kept), reading.skipped["job step"]) == (3, 3)
+    assert [count for text, count in reading.warnings.items() if "do not sort" in text] == [2]
+    assert not read(export(*sorted(jobs, key=str))).warnings
+
+
+def test_an_export_whose_jobs_have_other_keys_draws_a_warning():
+    assert "JobIDRaw" in str(read(export({}).replace("JobID", "JobIDRaw")).warnings)
+    assert "lack seconds" in str(read(export({"Start": START[:-3], "End": END[:-3]})).warnings)
+
+
+def test_a_time_with_a_zone_name_is_rejected_with_advice():
+    assert "SLURM_TIME_FORMAT" in read(export({"End": f"{END} CET"})).rejected[0]
+
+
+def test_blank_cores_are_right_only_for_a_job_that_never_ran():
+    rows = export({"AllocTRES": "", "End": START}, {"AllocTRES": ""}, names=NO_CORES)
+    reading = read(rows)
+    assert reading.skipped["never started"] == 1
+    assert reading.rejected == ["neither NCPUS nor AllocTRES gives the number of cores"]
+
+
+def test_resources_that_are_cut_in_a_fixed_width_table_are_not_taken_for_whole():
+    rows = [
+        ("JobID", "Start", "End", "TotalCPU", "AllocTRES", "TRESUsageInTot"),
+        ["-" * 19] * 6,
+        ("7", START, END, "00:00:00", "cpu=64,gres/gp+", ""),
+        ("7.batch", START, END, "00:00:00", "cpu=64,gres/gp+", "cpu=00:00:09,e+"),
+        ("7.0", START, END, "00:00:00", "cpu=64,gres/gp+", "cpu=2-10:00:0+"),
+    ]
+    reading = read("\n".join(" ".join(cell.rjust(19) for cell in row) for row in rows))
+    assert (reading.only.cores, reading.only.cpu_ms) == (64, None)
+    assert sorted(text.split()[0] for text in reading.warnings) == ["AllocTRES", "TRESUsageInTot"]

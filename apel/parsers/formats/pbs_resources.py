@@ -11,7 +11,7 @@ from apel.parsers.formats.pbs_items import REQUEST
 from apel.parsers.formats.pbs_units import duration_ms, size_kib
 
 _CPUS = re.compile(r":ncpus=(\d+)")
-_GPUS = "n?gpus?"  # each site names the resource as it likes
+_GPUS = "(?i:n?gpus?)"  # each site names the resource as it likes
 _GPUS_ON_VNODE = re.compile(rf":{_GPUS}=(\d+)")
 _REPEATS = re.compile(r"(\d++)(?::|$)")
 _SHORT = 1000  # longer lists of hosts seldom repeat, and would fill the cache
@@ -70,13 +70,13 @@ def _allocation(
     # On a Cray those describe the service node. Elsewhere, asking for a width must not lower them.
     if asked.cray_cores >= max(cores, 1):
         cores, nodes = asked.cray_cores, asked.cray_nodes or nodes
-    gpus = asked.total_gpus
-    if gpus is None and exec_gpus:
-        gpus = _hosts(exec_gpus)[1]
-    elif gpus is None and "gpu" in exec_vnode and (counts := _GPUS_ON_VNODE.findall(exec_vnode)):
-        gpus = sum(map(int, counts))
-    elif gpus is None:
-        gpus = asked.gpus_in_chunks
+    on_vnodes = _GPUS_ON_VNODE.findall(exec_vnode) if "gpu" in exec_vnode.lower() else ()
+    gpus = _first_count(
+        asked.total_gpus,
+        _hosts(exec_gpus)[1] if exec_gpus else None,
+        sum(map(int, on_vnodes)) if on_vnodes else None,
+        asked.gpus_in_chunks,
+    )
     kib = asked.job_kib or (asked.process_kib and asked.process_kib * (cores or 1))
     gpus = gpus if (gpus or 0) <= MAX_COUNT else None
     return Allocation(
@@ -93,7 +93,8 @@ def _allocation(
 
 
 def _request(requests: str, word_bytes: int) -> _Request:
-    asked = dict(item.partition("=")[::2] for item in requests.split(f" {REQUEST}"))
+    items = (item.partition("=") for item in requests.split(f" {REQUEST}"))
+    asked = {name.lower(): value for name, _, value in items}
     nodes, select = asked.get("nodes", ""), asked.get("select", "")
 
     def number(*names: str) -> int | None:
@@ -107,7 +108,7 @@ def _request(requests: str, word_bytes: int) -> _Request:
 
     # ALPS starts `mppwidth` processes of `mppdepth` threads, `mppnppn` on each node.
     width, per_node = number("mppwidth") or 0, number("mppnppn")
-    chunks = (_requested(text, _GPUS) for text in (nodes, asked.get("nodect", ""), select))
+    chunks = nodes, asked.get("neednodes", ""), asked.get("nodect", ""), select
     return _Request(
         cores=_requested(nodes, "ppn")
         or number("procs", "ncpus")
@@ -116,8 +117,8 @@ def _request(requests: str, word_bytes: int) -> _Request:
         nodes=number("nodect") or 0,
         cray_cores=width * (number("mppdepth") or 1),
         cray_nodes=-(-width // per_node) if per_node else number("mppnodect") or 0,
-        total_gpus=number("ngpus", "gpus", "gpu", "ngpu"),
-        gpus_in_chunks=next((gpus for gpus in chunks if gpus is not None), None),
+        total_gpus=_first_count(*map(number, ("ngpus", "gpus", "gpu", "ngpu"))),
+        gpus_in_chunks=_first_count(*(_requested(text, _GPUS) for text in chunks)),
         gpu_model=asked.get("gpu_model") or asked.get("gpu_type", ""),
         qos=asked.get("qos", ""),
         wall_s=read("walltime", lambda text: duration_ms(text) // 1000),
@@ -128,6 +129,11 @@ def _request(requests: str, word_bytes: int) -> _Request:
 
 _known = lru_cache(maxsize=16_384)(_allocation)
 _known_request = lru_cache(maxsize=4096)(_request)
+
+
+def _first_count(*counts: int | None) -> int | None:
+    """A queue's default of 0 under one name must not hide a count under another."""
+    return next(filter(None, counts), 0 if 0 in counts else None)
 
 
 def _hosts(exec_host: str) -> tuple[str, int, int]:

@@ -50,8 +50,11 @@ class QstatJson(_Refused):
 
 class QstatText(_Refused):
     type = "pbs"
-    signature = re.compile(r"(?m)^Job Id: ?\S++\s++Job_Name = |<Job>\s*+<Job_Id>")
-    reason = f"this is the output of `qstat -f`, which lacks lost runs and exact end times; {_PBS}"
+    signature = re.compile(
+        r"(?m)^Job Id: ?\S++\s++Job_Name = |<Job>\s*+<Job_Id>"
+        r"|^Job (?:id|ID) ++(?:Name ++User|Username ++Queue) "
+    )
+    reason = f"this is the output of `qstat`, which lacks lost runs and exact end times; {_PBS}"
 
 
 class ServerLog(_Refused):

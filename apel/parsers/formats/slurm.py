@@ -33,6 +33,11 @@ _UNUSABLE = {
     r"(?m:^-{70,}+\n(?:Cluster|Top \d++ Users|Job Sizes|Reservation Util).*\(\d++ secs\))": (
         "the output of sreport"
     ),
+    r"(?m:^Cluster\|(?:[A-Z][\w ]*+\|){0,9}?(?:Login|Used|Allocated)\b)": "sreport's output",
+    r"(?m:^(?!.*(?i:JobID))(?=.*\b(?:N|Alloc|Total)(?:CPUS?|Nodes|TRES)\b|.*\bCPUTime)"
+    r" *+[A-Z][A-Za-z]++(?:(?:[|,;\t]| ++)[A-Z][A-Za-z]++)++[| ]*+$)": (
+        "an export of sacct with no JobID"
+    ),
     r"(?m:^ *+(?:type|data_parser): (?:!!str )?\"?(?:openapi/(?:dbv|slurmdbd)|data_parser/v))": (
         "sacct's YAML"
     ),

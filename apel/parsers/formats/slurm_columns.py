@@ -7,7 +7,15 @@ from typing import Any
 
 from apel.model.errors import BadRecord
 from apel.model.text import decode
-from apel.parsers.formats.slurm_job import ADVICE, HEADER_ROW, STEP_ROW, Entry, Job, Step
+from apel.parsers.formats.slurm_job import (
+    ADVICE,
+    HEADER_ROW,
+    STEP_ROW,
+    STRAY_STEP,
+    Entry,
+    Job,
+    Step,
+)
 from apel.parsers.formats.slurm_values import DATE_AND_TIME
 
 # The number of lines before a record, the record, and its cells, a fault or a reason to skip it.
@@ -112,16 +120,18 @@ class Columns:
         held: list[Entry] = []  # a job, and what has come after it
         steps: list[Step] = []
         prefix, id_at, step_cells = ".", self.id_at, self._step
+        stray, damaged = "", False  # a job whose steps are astray; whether its row may be rejected
         cells: Any
         for line, record, cells in self.rows(lines, at):
             if type(cells) is not list:
                 held.append((line, record, cells))
+                damaged = True
             elif self.lacking:
                 fault = BadRecord(f"the header has no column for {self.lacking}; {ADVICE}")
                 held.append((line, record, fault))
             elif "." not in (job_id := cells[id_at]):
                 yield from held
-                prefix, steps = job_id + ".", []
+                prefix, steps, damaged = job_id + ".", [], False
                 cells += "", steps
                 job_cells = self._job_with_total if ":" in cells[self._either_at] else self._job
                 held = [(line, record, _new(Job, job_cells(cells)))]
@@ -133,8 +143,10 @@ class Columns:
                 # One record with its witness, so that trying it again gives the same verdict.
                 line, before, _ = held.pop()
                 held.append((line, f"{before}\n{record}", BadRecord(RUN_TOGETHER)))
+                damaged = True
             else:
-                held.append((line, record, STEP_ROW))
+                before, stray = stray, job_id.partition(".")[0]
+                held.append((line, record, STEP_ROW if damaged or before == stray else STRAY_STEP))
         yield from held
 
     def hides(self, record: str, job_id: str) -> bool:

@@ -26,6 +26,7 @@ _NUMBERS = frozenset((
     "systemcpu", "cputime", "cputimeraw", "ncpus", "alloccpus", "nnodes", "allocnodes",
 ))  # fmt: skip
 _NAMES = frozenset(("user", "group", "account", "partition", "qos"))
+_MORE = "+"  # stands for the items that are cut off a list of resources
 _MOST_LINES = 20  # of one row
 
 
@@ -112,9 +113,22 @@ class FixedWidth(JobReader):
     def _event(self, job: Job) -> Outcome:
         outcome = super()._event(job)
         names = job.user, job.group, job.account, job.partition, job.qos
-        if isinstance(outcome, Event) and any(name.endswith("+") for name in names):
+        if not isinstance(outcome, Event):
+            return outcome
+        if any(name.endswith("+") for name in names):
             self.warnings["a user, group, account, partition or QOS is cut; export with -P"] += 1
+        if job.allocated.endswith(_MORE) and outcome.gpus is None:
+            self.warnings["AllocTRES is cut, so GPUs may be missing; export with -P"] += 1
         return outcome
+
+    def _cpu_ms(self, job: Job) -> tuple[int | None, bool]:
+        """A sum over the steps would leave out those whose figure is cut."""
+        if not _is_used(job.total_cpu + job.user_cpu + job.system_cpu) and any(
+            step.usage == f",{_MORE}" and not _is_used(step.total_cpu) for step in job.steps
+        ):
+            self.warnings["TRESUsageInTot is cut, so CPU time is missing; export with -P"] += 1
+            return None, False
+        return super()._cpu_ms(job)
 
     def cut(self, data: bytes, at_end: bool) -> int:
         """Keep a job together with its steps."""
@@ -139,6 +153,10 @@ def _layout(header: str) -> _Layout:
     return _Layout(header)
 
 
+def _is_used(duration: str) -> bool:
+    return bool(duration.strip("0:."))
+
+
 def _whole_name(title: str) -> str:
     """A title that fills its column may be cut, with no sign of it."""
     name = title.strip()
@@ -158,4 +176,4 @@ def _mended(column: str, cell: str) -> str:
         return "None assigned"
     if column == "nodelist" and (first := re.match(r"([\w.-]+)(?:,|\[(\d+)[-,\]])", cell)):
         return first[1] + (first[2] or "")
-    return cell.rpartition(",")[0] if "tres" in column else ""
+    return f"{cell.rpartition(',')[0]},{_MORE}" if "tres" in column else ""

@@ -23,6 +23,7 @@ ADVICE = (
 )
 HEADER_ROW = "header"
 STEP_ROW = "job step"
+STRAY_STEP = "steps are apart from their job, so CPU time and memory may be short; do not sort"
 
 _OUTCOMES = {
     "COMPLETED": "completed",
@@ -133,9 +134,14 @@ class JobReader(Parser):
         if isinstance(held, str):
             if held is HEADER_ROW:
                 self.state = record
+            elif held is STRAY_STEP:
+                self.warnings[held] += 1
+                return STEP_ROW
             return held
         if isinstance(held, BadRecord):
             raise held
+        if _has_raw_ids(self.state):
+            self.warnings["ids are JobIDRaw, so array tasks count twice if also read by JobID"] += 1
         return self._event(held)
 
     def _event(self, job: Job) -> Outcome:
@@ -149,10 +155,13 @@ class JobReader(Parser):
         wall_ms = duration_ms(job.elapsed) if job.elapsed else None
         started, ended = self._span(job, (wall_ms or 0) // 1000)
         allocated = resources(job.allocated)
-        cores = count(job.cores or allocated.cores)
-        given_up = state in ("CANCELLED", "DEADLINE") and not job.node_list
-        if started == ended and (given_up or not cores):
-            return Skipped("never started", job.id, ended)
+        cores = count(job.cores or allocated.cores or "0")
+        if started == ended:
+            given_up = state in ("CANCELLED", "DEADLINE") and not job.node_list
+            if given_up or not cores:
+                return Skipped("never started", job.id, ended)
+        if not (job.cores or allocated.cores):
+            raise BadRecord("neither NCPUS nor AllocTRES gives the number of cores")
         resized = state == "RESIZING"  # storing drops it if a later row of the job covers it
         if state not in _OUTCOMES and state and not resized:
             self.warnings[f"counted despite the unknown state {state[:50]}"] += 1
@@ -230,6 +239,8 @@ class JobReader(Parser):
         if job.start.isdecimal() and job.end.isdecimal():
             return int(job.start), int(job.end)
         starts, ends = self.clock.readings(job.start), self.clock.readings(job.end)
+        if job.end[16:17] != ":" and not job.end.isdecimal():  # as a spreadsheet saves them
+            self.warnings["times lack seconds, so a job counts twice if also read with them"] += 1
         if starts[0] == starts[1] and ends[0] == ends[1]:
             return starts[0], ends[0]
         ranked = sorted(
@@ -250,6 +261,11 @@ class JobReader(Parser):
         except (ValueError, OverflowError):
             return None
         return later if later <= latest else earlier
+
+
+@lru_cache
+def _has_raw_ids(header: str) -> bool:
+    return 0 < header.lower().count("jobidraw") == header.lower().count("jobid")
 
 
 @lru_cache(maxsize=4096)

@@ -21,7 +21,7 @@ MOST_LINES = 1000  # of one row
 _MOST_LINES_BEFORE_ID = 20
 MOST_SEPARATORS = 2000  # in the free text of one row
 
-_NAME = r'[ "]*+[a-z]++[ "]*+'
+_NAME = r'[ "]*+[a-z]*+[ "]*+'  # pandas gives its row numbers none
 _KNOWN = "|".join(sorted(KNOWN, key=lambda name: (-len(name), name)))
 _MORE_NAMES = r"(?P={0})(?>[a-z]{{1,40}}?(?:(?P={0})|(?= *+\r?$)))++"
 # Column names, one of them the job's id, with one separator throughout. It is one that a
@@ -29,7 +29,7 @@ _MORE_NAMES = r"(?P={0})(?>[a-z]{{1,40}}?(?:(?P={0})|(?= *+\r?$)))++"
 HEADER = re.compile(
     "(?ami:^(?:\ufeff)?"
     rf'(?:(?=(?:{_NAME}[|,;\t]){{0,300}}[ "]*+JobID(?:Raw)?\b)'
-    rf'{_NAME}(?P<mark>[|,;\t])(?:{_NAME}(?P=mark)){{0,300}}[ "]*+[a-z]*+[ "]*+'
+    rf"{_NAME}(?P<mark>[|,;\t])(?:{_NAME}(?P=mark)){{0,300}}{_NAME}"
     r"|(?=.*JobID)(?=.*(?:Start|End|State))"
     rf"(?:[a-z]++(?P<marks>(?! ++[a-z])[^a-z\n]{{1,20}}+)[a-z]++{_MORE_NAMES.format('marks')}"
     rf"|(?:{_KNOWN})(?P<text>.{{1,20}}?)(?:{_KNOWN}){_MORE_NAMES.format('text')})"

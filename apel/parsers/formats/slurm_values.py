@@ -1,6 +1,7 @@
 """How Slurm spells times, durations, sizes, resources and hosts."""
 
 import re
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
@@ -45,12 +46,13 @@ class Clock:
         minutes, seconds = _MINUTES_S.get(text[13:16]), _SECONDS.get(text[16:])
         if not (minutes is None or seconds is None) and (hour := self._hour_begins(text[:13])):
             return hour + minutes + seconds, hour + minutes + seconds
-        if not _DATE_AND_TIME.match(text):
-            raise BadRecord(
-                f"the time {text[:50]!r} is neither ISO 8601 nor Unix seconds; "
-                "export with SLURM_TIME_FORMAT=%s"
-            )
-        return self._both(text)
+        if _DATE_AND_TIME.match(text):
+            with suppress(ValueError):
+                return self._both(text)
+        raise BadRecord(
+            f"the time {text[:50]!r} is neither ISO 8601 nor Unix seconds; "
+            "export with SLURM_TIME_FORMAT=%s"
+        )
 
     def _both(self, text: str) -> tuple[int, int]:
         when = datetime.fromisoformat(text.replace("/", "-"))
