@@ -136,8 +136,9 @@ def _ever_longer(reader: Reader, selection: Selection) -> Iterator[Selection]:
 
 def why_missing(reader: Reader, search: Search) -> list[str]:
     """For a search that found nothing. Skipped records are nobody's, so no limit can show them."""
+    summed = ["summaries that sites sent have no single jobs"] if reader.has_summaries() else []
     if reader.limit:
-        return ["no job that you may see matches"]
+        return ["no job that you may see matches", *summed]
     skipped = skips.of_job(reader.conn, storable(search.job.strip())) if search.job else []
     lines = [
         f"the job {each.job} of {each.cluster} was skipped: {each.reason} "
@@ -150,6 +151,7 @@ def why_missing(reader: Reader, search: Search) -> list[str]:
     return lines or [
         "no stored job matches; `apel sources` and `apel rejects` show where records went",
         *pruned,
+        *summed,
     ]
 
 

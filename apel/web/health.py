@@ -129,7 +129,7 @@ def sites(visit: Visit) -> str:
     links = [Cell("CSV", visit.links.of("api/sync", Selection(days), format="csv"))]
     found = [panels.breakdown(sheet, "site")] if sheet.days else []
     if states := _states(visit, compared, differing):
-        about = "Each site's own count of its jobs, against those that arrived."
+        about = "Each site's own count of its jobs, against those that arrived for the same months."
         grid = _grid(states, list(states[0]))
         found.append(Panel(id="sync", title="In step?", about=about, grid=grid, links=links))
     if differing:
@@ -152,15 +152,15 @@ def _states(visit: Visit, compared: Sequence[Row], differing: Sequence[Row]) -> 
     for site in sorted(
         (c for c in clusters.by_id(conn).values() if c.remote), key=lambda c: c.site
     ):
-        counts = [row["counted"] for row in rows[site.site] if row["counted"] is not None]
+        counts = [row for row in rows[site.site] if row["counted"] is not None]
         state = compare.AGREES if counts else compare.NO_COUNT
         if months[site.site]:
             state = counted(len(months[site.site]), "month differs", "months differ")
         states.append(
             {
                 "site": site.site,
-                "counted": sum(counts) if counts else None,
-                "arrived": sum(row["arrived"] for row in rows[site.site]),
+                "counted": sum(row["counted"] for row in counts) if counts else None,
+                "arrived": sum(row["arrived"] for row in counts or rows[site.site]),
                 "last_heard": time_text(site.heard_at),
                 "state": f"{state}; has gone quiet"
                 if any(q.site == site.site for q in quiet)
