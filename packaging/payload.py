@@ -125,7 +125,7 @@ def _environment(home: Path, python: str) -> Path:
     for command, entry in PROJECT["scripts"].items():
         module, function = entry.split(":")
         write(home / "bin" / command, render("command", module=module, function=function), 0o755)
-    (home / "bin/python").symlink_to(f"/usr/bin/python{python}")
+    (home / "bin/python").symlink_to(f"../../../bin/python{python}")
     return libraries
 
 

@@ -28,7 +28,7 @@ check_installed() {
     says "_APEL_COMPLETE" inside bash -c '. /usr/share/bash-completion/completions/apel; type _apel_completion'
     says "apel-backup(1)" man -l "$root/usr/share/man/man1/apel.1.gz"
     says "--no-backup" man -l "$root/usr/share/man/man1/apel-upgrade.1.gz"
-    says "sqlalchemy" grep -i '^sqlalchemy ' "$root/usr/share/doc/apel-accounting/copyright"
+    says "GNU LESSER GENERAL PUBLIC LICENSE" cat "$root/usr/share/doc/apel-accounting/copyright"
 }
 
 check_example() {
