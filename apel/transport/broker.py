@@ -142,7 +142,12 @@ class _Session:
 
     def next_frame(self, wait_s: float) -> Any:
         with self._changed:
-            self._changed.wait_for(lambda: self._frames or self._failure, wait_s)
+            # Over a slow link a large message outlasts the wait, and the queue is not empty.
+            while (
+                not self._changed.wait_for(lambda: self._frames or self._failure, wait_s)
+                and self._socket.is_receiving()
+            ):
+                wait_s = 0.1
             if self._failure:
                 raise Unavailable(f"{self._address}: {self._failure}")
             return self._frames.popleft() if self._frames else None

@@ -18,10 +18,13 @@ class Frames:
     def __init__(self, read: Callable[[], bytes]) -> None:
         self._read = read
         self._unread = bytearray()
+        self.under_way = False  # from a frame's head until its reader asks for the next
 
     def next(self) -> bytes:
         """A body past the limit keeps one byte too many, so that it is acknowledged and refused."""
+        self.under_way = False
         head = self._head()
+        self.under_way = True
         stated = _LENGTH.search(head)
         body = self._body(int(stated[1]) if stated else 0)
         return b"%s%s%d\n\n%s\0" % (_LENGTH.sub(b"", head), b"content-length:", len(body), body)

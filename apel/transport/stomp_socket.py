@@ -77,6 +77,10 @@ class StompSocket(BaseTransport):  # type: ignore[misc]
             self.failure = str(error)
             return b""
 
+    def is_receiving(self) -> bool:
+        """Whether a frame has begun to arrive, and has not stalled."""
+        return self._frames.under_way and time.monotonic() - self._heard_at < self._timeout_s
+
     def _read(self) -> bytes:
         while self.running:
             self._beat()

@@ -3,6 +3,7 @@
 import random
 import socket
 import threading
+import time
 import tracemalloc
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, repeat
@@ -14,6 +15,7 @@ from apel.model.endpoint import Address, Endpoint
 from apel.transport.base import MAX_PARCEL_BYTES, Parcel
 from apel.transport.connect import receiver, sender
 from apel.transport.stomp_frames import Frames
+from tests.paths import WRITTEN
 
 
 def bodies(pieces, count):
@@ -94,3 +96,27 @@ def test_a_backslash_reaches_a_broker_that_takes_no_escapes():
         address = Address("stomp", "/queue/a", "127.0.0.1", port)
         sender(Endpoint(addresses=(address,), login="site", password=r"a\nb")).close()
     assert "DISCONNECT" in heard
+
+
+def trickle(server, body):
+    """A broker with one message, which pauses in the middle of it."""
+    with server.accept()[0] as link:
+        while frame := link.recv(65536):
+            if frame.startswith((b"CONNECT", b"STOMP")):
+                link.sendall(b"CONNECTED\nversion:1.2\n\n\0")
+            if receipt := frame.partition(b"\nreceipt:")[2].partition(b"\n")[0]:
+                link.sendall(b"RECEIPT\nreceipt-id:%b\n\n\0" % receipt)
+            if frame.startswith(b"SUBSCRIBE"):
+                link.sendall(b"MESSAGE\nack:1\nmessage-id:1\nsubscription:1\n\n" + body[:50])
+                time.sleep(0.8)
+                link.sendall(body[50:] + b"\0")
+
+
+def test_a_drain_waits_for_a_message_that_has_begun_to_arrive(lite, monkeypatch):
+    monkeypatch.setattr("apel.centre.consumer._EMPTY_AFTER_S", 0.4)
+    body = (WRITTEN / "msg-month-replaced-1.msg").read_bytes()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=trickle, args=(server, body), daemon=True).start()
+        origin = f"stomp://127.0.0.1:{server.getsockname()[1]}/queue/slow"
+        counts = lite.json("receive", "--drain", "--allow-unsigned", "--from", origin)
+    assert counts["messages"] == 1
