@@ -50,9 +50,9 @@ class _Part:
         lines = [f"# {line}" for line in self.comment.splitlines()]
         lines.append(f"[{self.title}]" if self.given else f"# [{self.title}]")
         for key, value in self.given.items():
-            if not value.isprintable() or re.search(r"(^|\s)#", value):
+            if not value.isprintable() or re.search(r"(^|\s)[#;]", value):
                 raise ConfigError(
-                    f"`{key}` cannot hold a control character, or a # that starts a word"
+                    f"`{key}` cannot hold a control character, or a # or ; that starts a word"
                 )
             lines.append(f"{key} = {value}")
         lines += (

@@ -10,6 +10,8 @@ from apel.model.errors import ApelError
 
 
 class Verdict(NamedTuple):
+    """One line of `apel check`: all is well, a warning, or a fault."""
+
     subject: str
     text: str
     mend: str = ""  # what to do, where the text does not say

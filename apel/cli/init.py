@@ -180,8 +180,11 @@ def _preview(settings: Settings) -> None:
     from apel.admin.preview import preview
 
     on_disk = () if "://" in settings.db else on_network(Path(settings.db))
-    for verdict in chain(on_disk, preview(settings, None)):
+    previewed = list(preview(settings, None))
+    for verdict in chain(on_disk, previewed):
         show(verdict, err=True)
+    if settings.sources and not previewed:
+        say("warning: no job was found in the sources; `apel check` tries each of them")
 
 
 def _link(given: dict[str, Any]) -> dict[str, str]:

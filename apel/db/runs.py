@@ -34,6 +34,7 @@ def begin(conn: Connection, run: Run) -> int:
 
 
 def end(conn: Connection, number: int, run: Run) -> None:
+    """Replace what `begin` noted."""
     conn.execute(update(runs).where(runs.c.id == number).values(run._asdict()))
 
 

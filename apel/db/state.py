@@ -20,9 +20,11 @@ def multipliers_of(cluster_id: int) -> str:
 
 
 def get(conn: Connection, name: str, default: Any = None) -> Any:
+    """The value that was last put under the name, as JSON gives it back: a tuple is a list."""
     text = conn.scalar(select(state.c.value).where(state.c.name == name))
     return default if text is None else json.loads(text)
 
 
 def put(conn: Connection, name: str, value: object) -> None:
+    """Replace what the name holds."""
     bulk.put(conn, state, [{"name": name, "value": json.dumps(value)}])

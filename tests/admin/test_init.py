@@ -49,6 +49,12 @@ def clusters(folder):
     return {source.name: source.cluster for source in load(folder / "apel.cfg").sources}
 
 
+@pytest.mark.parametrize("given", ["notes", "missing*"])
+def test_logs_that_give_no_job_are_told(host, given):
+    folder = host("notes", "No log.\n").parent
+    assert "no job was found" in apel("init", os.path.relpath(folder / given), *FLAGS).stderr
+
+
 def test_a_site_publishes_in_three_commands(host, tmp_path):
     host("opt/sge/default/common/accounting", gridengine(1))
     host("opt/sge/default/common/act_qmaster", "ge.example.org\n")
@@ -148,6 +154,7 @@ def test_the_grid_certificate_is_used_over_tls(host, tmp_path):
         "--to=mq",
         "--first-month=May",
         "--site=a #b",
+        "--site=a ;b",
         "a\nb",
     ],
 )
