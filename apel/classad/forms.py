@@ -17,6 +17,10 @@ MAX_DEPTH = 50
 # No name starts with a digit, so such a line is the rest of a number that a line break has cut.
 _VALUE = r" *+= *+(.*+\n[\d.].*|.*\S)"
 _NEVER_CHANGED = ("globaljobid", "clusterid", "procid", "qdate")
+# An ad that is glued to a cut one has its first line in the middle of another. In a string, the
+# quote would be escaped, or end the line.
+_GLUED_ID = re.compile(r'(?m).GlobalJobId = "[^"\n]++"$')
+_RUN_TOGETHER = "several ads run together, with no *** or blank line between"
 # In a sorted ad these come early, so they stand twice even if little is left of the ad before.
 _EARLY = frozenset({"bytesrecvd", "clusterid"})
 _WITHOUT_REPEATS = re.compile(r'"\$CondorVersion: (?:9|\d\d)\.')
@@ -88,6 +92,8 @@ class Lines(Form):
         texts = {name.lower(): text for name, text in lines}
         if len(texts) < len(lines):
             self._check_repeats(record)
+        if record.startswith("GlobalJobId") and _GLUED_ID.search(record):
+            raise BadRecord(_RUN_TOGETHER)
         if "\\" in record and "\\" in "".join(texts.values()):
             for name, text in texts.items():
                 if "\\" in text:
@@ -102,7 +108,7 @@ class Lines(Form):
         if (is_new and len(lines) - len(texts) > 2) or any(
             text != texts[name] for name, text in lines if name in _NEVER_CHANGED
         ):
-            raise BadRecord("several ads run together, with no *** or blank line between")
+            raise BadRecord(_RUN_TOGETHER)
 
 
 @lru_cache

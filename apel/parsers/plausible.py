@@ -32,7 +32,6 @@ _RANGES = {
     "requested_kib": range(1, MAX_KIB + 1),
     "energy_j": range(1, 2**53),
 }
-_ANY_NUMBER = range(2**53)
 
 
 def screen(events: list[Event], warnings: Counter[str]) -> None:
@@ -74,7 +73,7 @@ def _changes(name: str, values: set[Any]) -> dict[Any, Any]:
         return dict.fromkeys(values.difference(JOB_OUTCOMES), missing)
     if missing == "":
         return {text: kept for text in values if (kept := storable(text[:MAX_TEXT_LENGTH])) != text}
-    allowed = _RANGES.get(name, _ANY_NUMBER)
+    allowed = _RANGES[name]
     if allowed.start <= min(values) and max(values) < allowed.stop:
         return {}
     return {value: missing for value in values if not allowed.start <= value < allowed.stop}

@@ -5,9 +5,10 @@ from collections import Counter
 import pytest
 
 from apel.model.events import FACTS, Event
+from apel.parsers import plausible
 from tests import records
 from tests.parsers.reading import line_of, read
-from tests.parsers.samples import CONDOR, GE_JSON
+from tests.parsers.samples import CONDOR, GE_JSON, SLURM
 from tests.paths import RECORDED, WRITTEN
 
 GIB = 2**20
@@ -223,3 +224,15 @@ def test_a_skipped_job_is_named():
         "2[].srv",
         "124",
     ]
+
+
+def test_each_fact_that_is_a_number_has_bounds():
+    numbers = {name for name in FACTS if Event._field_defaults[name] is None}
+    assert set(plausible._RANGES) == numbers, "give the bounds in apel/parsers/plausible.py"
+
+
+def test_each_fact_is_given_by_some_parser():
+    paths = [*RECORDED.glob("slurm/wide-epoch.txt"), *SLURM.glob("*.sacct"), GE_JSON]
+    events = [event for path in paths for event in read(path, job_names=True).kept]
+    events.append(pbs("resources_used.energy=1.5"))
+    assert set(FACTS) - {name for event in events for name in facts(event)} == set()

@@ -94,3 +94,11 @@ def test_a_line_break_in_an_ads_number_is_rejected():
     text = (CONDOR / "per-job/history.20.0").read_text()
     reading = read(text.replace("\nRemoteWallClockTime = 14.0", "\nRemoteWallClockTime = 1\n4.0"))
     assert (reading.kept, len(reading.rejected)) == ([], 1)
+
+
+def test_a_short_ad_that_is_cut_anywhere_and_glued_to_the_next_is_rejected():
+    first, second = records.ad(1).removesuffix("*** end\n"), records.ad(2, wall=300)
+    for at in range(len("GlobalJobId"), len(first)):
+        reading = read(records.ad(9) + first[:at] + second)
+        assert (len(reading.kept), len(reading.rejected)) == (1, 1), first[:at]
+    assert read(records.ad(1, Args='x GlobalJobId = "ce#2.0#1"', Cmd="GlobalJobId = ")).only
