@@ -33,7 +33,7 @@ def command(settings: Settings, check: bool, no_backup: bool) -> None:
         if not check:
             if is_due and not no_backup and (path := connect.sqlite_path(engine)):
                 _back_up(engine, Path(f"{path}.schema-{found}.backup"))
-            migrate.upgrade(engine)
+            migrate.upgrade(engine, renew_views=True)
             connect.transact(engine, summarise)  # the days that a migration has left to be rebuilt
         elif is_due:
             click.echo(f"{name} has schema {found}, not {REVISION}; `apel upgrade` is due")

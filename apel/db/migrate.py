@@ -71,14 +71,14 @@ def check_revision(engine: Engine, found: str | None) -> None:
     )
 
 
-def upgrade(engine: Engine) -> None:
-    """Create the schema, or migrate it, in one transaction."""
+def upgrade(engine: Engine, *, renew_views: bool = False) -> None:
+    """Create the schema, or migrate it, in one transaction. A migration always renews the views."""
     if path := connect.sqlite_path(engine):
         if reason := sqlite_file.why_unwritable(path):
             raise connect.Forbidden(f"cannot use the database {path}: {reason}")
         connect.create_sqlite_file(path)
         _use_write_ahead_log(path)
-    connect.transact(engine, _upgrade)
+    connect.transact(engine, lambda conn: _upgrade(conn, renew_views))
 
 
 def _use_write_ahead_log(path: Path) -> None:
@@ -94,32 +94,48 @@ def _use_write_ahead_log(path: Path) -> None:
             time.sleep(0.1)
 
 
-def _upgrade(conn: Connection) -> None:
-    from alembic import command
-    from alembic.config import Config
-
+def _upgrade(conn: Connection, renew_views: bool) -> None:
     from apel.db import views
 
     locks.schema(conn)
     found = _revision(conn)
-    if found == REVISION:
-        return
     if found is None:
-        if clashes := sorted(set(inspect(conn).get_table_names()) & set(metadata.tables)):
-            raise Unavailable(
-                f"the database {connect.label(conn.engine)} has another program's table "
-                f"{clashes[0]}; give apel an empty one"
-            )
-    elif not any(MIGRATIONS.glob(f"versions/{found}_*.py")):
-        check_revision(conn.engine, found)
-    config = Config(attributes={"connection": conn})
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    with grants.kept(conn, {name.lower() for name in views.NAMES}):
-        if found:
+        _create_tables(conn)
+        views.create(conn)
+    elif found != REVISION or renew_views:
+        if not any(MIGRATIONS.glob(f"versions/{found}_*.py")):
+            check_revision(conn.engine, found)
+        with grants.kept(conn, {name.lower() for name in views.NAMES}):
             with _blaming_own_views():
                 views.drop(conn)
-        command.upgrade(config, "head")
-        views.create(conn)
+            if found != REVISION:
+                run_migrations(conn)
+            views.create(conn)
+
+
+def _create_tables(conn: Connection) -> None:
+    """Without Alembic, which would slow every first run and scratch report."""
+    if clashes := sorted(set(inspect(conn).get_table_names()) & set(metadata.tables)):
+        raise Unavailable(
+            f"the database {connect.label(conn.engine)} has another program's table "
+            f"{clashes[0]}; give apel an empty one"
+        )
+    metadata.create_all(conn, checkfirst=False)
+    conn.exec_driver_sql(
+        "CREATE TABLE IF NOT EXISTS alembic_version (version_num VARCHAR(32) NOT NULL, "
+        "CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num))"
+    )
+    conn.execute(text("INSERT INTO alembic_version VALUES (:revision)"), {"revision": REVISION})
+
+
+def run_migrations(conn: Connection, until: str = "head") -> None:
+    """Bring the tables, and only them, to that revision."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": conn})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, until)
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import inspect
 
-from apel.db import grants
+from apel.db import grants, migrate
 from tests.db.test_released import DUMPS, set_up
 from tests.site import Site
 
@@ -103,3 +104,38 @@ def test_a_view_that_is_built_on_ours_is_named_and_kept(postgres, tmp_path):
     site.sql("UPDATE alembic_version SET version_num = '0001'")
     assert "view mine depends on view jobs" in site.run("upgrade", status=1).stderr
     assert site.sql("SELECT count(*) FROM mine") == [(0,)]
+
+
+def test_the_views_are_renewed_though_the_schema_is_current(site):
+    site.run("upgrade")
+    site.sql("DROP VIEW jobs")
+    site.sql("CREATE VIEW jobs AS SELECT 1 AS stale")
+    site.run("upgrade")
+    assert site.sql("SELECT vo FROM jobs") == []
+
+
+def tables(conn):
+    found = inspect(conn)
+    return {
+        name: {
+            "columns": {
+                each["name"]: (str(each["type"]), each["nullable"], each["default"])
+                for each in found.get_columns(name)
+            },
+            "key": found.get_pk_constraint(name)["constrained_columns"],
+            "indexes": {e["name"]: (e["column_names"], e["unique"]) for e in found.get_indexes(name)},
+            "unique": sorted(each["column_names"] for each in found.get_unique_constraints(name)),
+        }
+        for name in found.get_table_names()
+    }
+
+
+@pytest.mark.no_template
+def test_the_migrations_give_the_tables_of_a_new_database(site):
+    with site.connection() as conn:
+        migrate.run_migrations(conn)
+        migrated = tables(conn)
+        conn.rollback()
+    site.run("upgrade")
+    with site.connection() as conn:
+        assert tables(conn) == migrated
