@@ -123,7 +123,9 @@ def tables(conn):
                 for each in found.get_columns(name)
             },
             "key": found.get_pk_constraint(name)["constrained_columns"],
-            "indexes": {e["name"]: (e["column_names"], e["unique"]) for e in found.get_indexes(name)},
+            "indexes": {
+                e["name"]: (e["column_names"], e["unique"]) for e in found.get_indexes(name)
+            },
             "unique": sorted(each["column_names"] for each in found.get_unique_constraints(name)),
         }
         for name in found.get_table_names()
