@@ -392,3 +392,15 @@ def test_resources_that_are_cut_in_a_fixed_width_table_are_not_taken_for_whole()
     reading = read("\n".join(" ".join(cell.rjust(19) for cell in row) for row in rows))
     assert (reading.only.cores, reading.only.cpu_ms) == (64, None)
     assert sorted(text.split()[0] for text in reading.warnings) == ["AllocTRES", "TRESUsageInTot"]
+
+
+@pytest.mark.parametrize("column", ["Start", "End"])
+def test_a_completed_job_with_a_blank_time_is_rejected_and_not_skipped(column):
+    reading = read(export({column: "", "State": "COMPLETED"}))
+    assert reading.rejected == ["the job completed, but its start or end is blank"]
+
+
+def test_json_is_recognised_below_a_title_but_not_in_a_name():
+    text = (SAMPLES / "sacct.json").read_text()
+    assert read(f"$ sacct --json --starttime=now-1day\n\n{text}").kept == read(text).kept != []
+    assert read(export({"JobName": 'x\n{"allocation_nodes": 1'})).only.job == "7"

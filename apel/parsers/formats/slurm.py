@@ -6,7 +6,7 @@ from datetime import UTC
 from functools import cached_property
 
 from apel.model.errors import ConfigError
-from apel.model.text import decode
+from apel.model.text import decode, encode
 from apel.parsers.base import Options
 from apel.parsers.formats.slurm_columns import lines_backwards, under_headers
 from apel.parsers.formats.slurm_fixed import FixedWidth
@@ -65,7 +65,7 @@ class Slurm(JobReader):
     @classmethod
     def refuse(cls, head: str) -> None:
         has_header = _has_header(head)
-        lacking = [table(header).lacking for header in _headers(head) if has_header]
+        lacking = [table(header).lacking for header in _headers(encode(head)) if has_header]
         if lacking and all(lacking):
             raise ConfigError(f"this export of sacct has no column for {lacking[0]}; {ADVICE}")
         if lacking or re.search(_APEL_ROW, head) or _headless(head):
@@ -105,12 +105,10 @@ class Slurm(JobReader):
         return 0 if at_end else end
 
     def state_after(self, data: bytes, state: str) -> str:
-        if b"jobid" not in data.lower():
-            return state
-        text = decode(data).replace("\ufeff", "").replace("\r\n", "\n")
-        headers = _headers(text)
+        headers = _headers(data)
         if set(headers) <= {state}:
             return state
+        text = decode(data).replace("\ufeff", "").replace("\r\n", "\n")
         if len(set(headers)) == 1 and text.startswith(f"{headers[0]}\n"):
             return headers[0]
         # Only the rows tell a header from a name that imitates one.
@@ -127,15 +125,20 @@ def _with_lines_above(columns: Table, data: bytes, start: int) -> int:
     return start
 
 
-def _headers(text: str) -> list[str]:
-    lines = text.split("\n") if "jobid" in text.lower() else []
-    return [line for line in lines if "jobid" in line.lower() and HEADER.match(line)]
+def _headers(data: bytes) -> list[str]:
+    """Only the lines that hold the word JobID are looked at."""
+    lower, lines, end = data.lower(), [], 0
+    while (at := lower.find(b"jobid", end)) >= 0:
+        end = data.find(b"\n", at) + 1 or len(data)
+        line = decode(data[data.rfind(b"\n", 0, at) + 1 : end]).replace("\ufeff", "")
+        lines.append(line.removesuffix("\n").removesuffix("\r"))
+    return list(filter(HEADER.match, lines))
 
 
 def _has_header(head: str) -> bool:
     """Whether a header stands above the first row. Further down, a name may imitate one."""
     row = _ROW_BEGINS.search(head)
-    return bool(_headers(head[: row.start()] if row else head))
+    return bool(_headers(encode(head[: row.start()] if row else head)))
 
 
 def _headless(head: str) -> str:

@@ -148,6 +148,8 @@ class JobReader(Parser):
         state = _state(job.state)
         if state in _NO_JOB:
             return Skipped(_NO_JOB[state], job.id)
+        if state == "COMPLETED" and not (job.start and job.end):
+            raise BadRecord("the job completed, but its start or end is blank")
         if job.start in NO_TIME or job.node_list == "None assigned":
             return Skipped("never started", job.id, self._time(job.end) or 0)
         if job.end in NO_TIME:
@@ -170,26 +172,16 @@ class JobReader(Parser):
         rss_kib, vmem_kib = _peaks_kib(job)
         exit_code, signal = _ending(job, state) if job.exit_code and not resized else (None, None)
         energy = job.energy or allocated.energy
+        wall_ms = (ended - started) * 1000 if wall_ms is None else wall_ms
+        identity = _identity(
+            job.user, job.group, job.partition, job.account, job.qos, allocated.gpu_model
+        )
+        part, outcome = RESIZED if resized else "", _OUTCOMES.get(state, "")
+        submitted = self._time(job.submit, started) if job.submit else None
+        eligible = self._time(job.eligible, started) if job.eligible else None
         return new_event(
-            job.id,
-            started,
-            ended,
-            (ended - started) * 1000 if wall_ms is None else wall_ms,
-            cpu_ms,
-            _identity(
-                job.user, job.group, job.partition, job.account, job.qos, allocated.gpu_model
-            ),
-            _node(job.node_list),
-            cores,
-            nodes=nodes,
-            rss_kib=rss_kib,
-            vmem_kib=vmem_kib,
-            gpus=allocated.gpus,
-            part=RESIZED if resized else "",
-            submitted=self._time(job.submit, started) if job.submit else None,
-            eligible=self._time(job.eligible, started) if job.eligible else None,
-            outcome=_OUTCOMES.get(state, ""),
-            exit_code=exit_code,
+            job.id, started, ended, wall_ms, cpu_ms, identity, _node(job.node_list), cores, nodes,
+            rss_kib, vmem_kib, allocated.gpus, part, submitted, eligible, outcome, exit_code,
             signal=signal,
             requested_wall_s=_limit_s(job.limit_minutes, job.limit),
             requested_kib=_requested_kib(job.requested, job.requested_memory, cores, nodes)
@@ -197,7 +189,7 @@ class JobReader(Parser):
             energy_j=_joules(energy) if energy else None,
             name=job.name if self.options.job_names else "",
             partial=partial,
-        )
+        )  # fmt: skip
 
     def _cpu_ms(self, job: Job) -> tuple[int | None, bool]:
         """The CPU time, and whether another export may have a better figure."""
@@ -256,6 +248,8 @@ class JobReader(Parser):
         """A time that the job can do without. Of two readings, the last up to `latest`."""
         if text in NO_TIME:
             return None
+        if text.isdecimal() and len(text) < 19:
+            return int(text)
         try:
             earlier, later = self.clock.readings(text)
         except (ValueError, OverflowError):

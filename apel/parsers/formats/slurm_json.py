@@ -21,7 +21,8 @@ class SacctJson(JobReader):
     """The records are the objects of `jobs`, however the document is laid out in lines."""
 
     signature = re.compile(
-        r'\A\s*+[\[{](?=(?s:.*?)(?:"allocation_nodes"\s*+:|"job_id"\s*+:(?s:.{0,20000}?)'
+        r"\A(?:(?!.*(?i:JobID))[^\n\[{|;]{0,300}+\n){0,5}"  # a title, but no other log's record
+        r'\s*+[\[{](?=(?s:.*?)(?:"allocation_nodes"\s*+:|"job_id"\s*+:(?s:.{0,20000}?)'
         r'"(?:tres|job_state)"\s*+:|"(?:openapi\\?/(?:dbv|slurm)|data_parser\\?/v)))'
     )
     step_signature = re.compile(r'"steps"\s*+:\s*+\[\s*+\{')
