@@ -59,6 +59,7 @@ def test_a_log_in_pieces_reads_as_a_whole(parser, path, piece):
             "qstat.*server_priv/accounting",
         ),
         ("Job Id: 1.srv\n    Job_Name = fit", "qstat.*server_priv/accounting"),
+        ("SQLite format 3\0\x10", "SQLite.*type = arc"),
         ("Job id    Name    User    Time Use S Queue", "qstat.*server_priv/accounting"),
         ("03/10/2026 00:10:00;0008;Server@a;Job;1.srv;Job Run", "daemon.*server_priv/accounting"),
         ("Job <501>, User <ana>, Project <default>", "bacct.*lsb.acct"),

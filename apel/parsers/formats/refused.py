@@ -83,6 +83,14 @@ class UserLog(_Refused):
     )
 
 
+class Database(_Refused):
+    type = "arc"
+    signature = re.compile(r"\ASQLite format 3")
+    reason = (
+        "this is an SQLite database; if it is ARC's, give it a source of its own with `type = arc`"
+    )
+
+
 REFUSED: tuple[type[Parser], ...] = (
-    Reporting, Qacct, QacctTotals, QstatJson, QstatText, ServerLog, LsfText, UserLog,
+    Reporting, Qacct, QacctTotals, QstatJson, QstatText, ServerLog, LsfText, UserLog, Database,
 )  # fmt: skip
