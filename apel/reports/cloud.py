@@ -36,7 +36,7 @@ MEASURES = {
         Figure("gpu_s", "s", "The time that VMs had GPUs, times the GPUs"),
         Figure("inbound_gb", "count", "Network traffic in"),
         Figure("outbound_gb", "count", "Network traffic out"),
-        Figure("doubts", "count", "Reports whose change was not booked, and negative summaries"),
+        Figure("doubts", "count", "Reports that do not follow on, and negative summaries"),
     )
 }
 FIGURES = tuple(MEASURES)[:-1]
@@ -110,7 +110,8 @@ def notes(
     if doubts := int(doubted[0].figures["doubts"] or 0) if doubted else 0:
         said.append(
             f"{counted(doubts, 'report has', 'reports have')} a counter that fell, or that went "
-            "on after the VM's end, and that change is not booked; --columns doubts finds them"
+            "on after the VM's end; a fall takes nothing away, and time after the end is not "
+            "booked; --columns doubts finds them"
         )
     if undated := cloud_usage.undated_vms(conn, selection):
         said.append(f"{counted(undated, 'VM has', 'VMs have')} sent no time, and so no month")

@@ -140,14 +140,25 @@ def notes(
     figures: Sequence[str] = FIGURES,
     spread: bool = False,
 ) -> list[str]:
-    """Where a system sent nothing for days on end."""
+    """Where a system sent nothing for days on end, or has stopped."""
     gaps: Counter[str] = Counter()
+    ends: dict[str, int] = {}
     for system in _systems(conn, keys, selection):
         covered = sorted({(level.start, level.end) for line in system for _, level in line})
-        last = covered[0][0] if covered else 0
+        if not covered:
+            continue
+        last, series = covered[0][0], system[0][0][0]
         for start, end in covered:
             if start - last >= _GAP_S:
-                gaps[f"{system[0][0][0].system} from {time_text(last)}"] = start - last
+                gaps[f"{series.system} from {time_text(last)}"] = start - last
             last = max(last, end)
+        ends[f"{series.system} at {series.site} since {time_text(last)}"] = last
     named = [f"{place} for {seconds // DAY_S} days" for place, seconds in gaps.most_common()]
-    return [f"means leave out gaps in the records: {listed(named, 3)}"] if named else []
+    said = [f"means leave out gaps in the records: {listed(named, 3)}"] if named else []
+    long_ago = max(ends.values(), default=0) - levels.GONE_AFTER_S
+    if silent := [place for place, last in ends.items() if last < long_ago]:
+        said.append(
+            "a system that has stopped reporting still counts at its last level in any row whose "
+            f"period it was in, even if it has been replaced: {listed(silent, 3)}"
+        )
+    return said

@@ -54,6 +54,18 @@ def test_a_gap_lowers_no_mean_and_is_named(lite):
     assert "se from 2026-07-02T00:00:00Z for 18 days" in notes(lite, storage)
 
 
+def test_a_system_that_has_stopped_is_named_as_it_may_count_twice(lite):
+    lite.receive(
+        star(
+            stored(*DAYS, 5, StorageSystem="old"), stored("07-02", "07-08", 5, StorageSystem="new")
+        )
+    )
+    assert not notes(lite, storage)
+    lite.receive(star(stored("07-08", "08-02", 5, StorageSystem="new")))
+    assert terabytes(lite, figures="used_bytes") == {"2026-07": 10, "2026-08": 5}
+    assert "replaced: old at STORE since 2026-07-02T00:00:00Z" in notes(lite, storage)
+
+
 def test_a_share_that_is_renamed_is_not_there_twice(lite):
     old = stored("07-01", "07-11", 10, StorageShare="old")
     lite.receive(star(old, stored("07-11", "07-21", 10, StorageShare="new")))
