@@ -158,7 +158,6 @@ def _store_site(
     conn: Connection, site_id: int, records: list[Any], arrival: Arrival, batch: Batch | None
 ) -> Dropped:
     kind = kinds.BY_FAMILY[arrival.kind.family]
-    clusters.change(conn, site_id, heard_at=arrival.received_at)
     received.note_heard(conn, site_id, kind.name, arrival.received_at, arrival.revision)
     if batch and batch.is_superseded:
         return Dropped({(batch.stream.month, OLDER): len(records)})
@@ -198,10 +197,10 @@ def _revision(conn: Connection, item: _Parcelled, now: int) -> int:
         return own
     if own is None and item.place is not None:
         return item.place
-    last = received.highest_revision(conn, item.by_site)
+    last, refused_ms = received.latest(conn, item.by_site)
     if own is not None:  # believed, it would shut out the sender once its clock is put right
         return last + 1
-    return max(time.time_ns() // 10**6, last + 1, received.last_refusal_ms(conn) + 1)
+    return max(time.time_ns() // 10**6, last + 1, refused_ms + 1)
 
 
 def _digest(opened: Opened) -> str | None:

@@ -19,7 +19,9 @@ def look_up(
     """The named columns of the rows whose key is one of these texts."""
     query = f"SELECT {', '.join(names)} FROM {table.name} WHERE {key}"
     if conn.dialect.name == "postgresql":
-        return conn.exec_driver_sql(f"{query} = ANY(%s::text[])", (_array(values),)).all()
+        # The subquery hides the values, each of which the planner would weigh.
+        hidden = f"{query} = ANY((SELECT %s::text[])::text[])"
+        return conn.exec_driver_sql(hidden, (_array(values),)).all()
     listed = (json.dumps(list(values)),)
     return conn.exec_driver_sql(f"{query} IN (SELECT value FROM json_each(?))", listed).all()
 

@@ -4,10 +4,23 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Table, case, delete, func, insert, or_, select, update
+from sqlalchemy import (
+    Connection,
+    Row,
+    Table,
+    bindparam,
+    delete,
+    func,
+    insert,
+    or_,
+    select,
+    text,
+    update,
+)
 
 from apel.db import bulk
 from apel.db.schema import (
+    clusters,
     dropped,
     events,
     heard,
@@ -23,6 +36,19 @@ from apel.db.schema import (
 )
 from apel.db.sums import summed
 from apel.model.times import DAY_S
+
+# These run for each message, and building one costs more than running it.
+_ADD_MESSAGE = insert(messages)
+_SITE_HEARD = update(clusters).where(clusters.c.id == bindparam("cluster_id"))
+_KIND_HEARD = text(
+    "INSERT INTO heard (cluster_id, kind, heard_at, revision) "
+    "VALUES (:cluster_id, :kind, :heard_at, :revision) "
+    "ON CONFLICT (cluster_id, kind) DO UPDATE SET heard_at = excluded.heard_at, revision = "
+    "CASE WHEN heard.revision < excluded.revision THEN excluded.revision ELSE heard.revision END"
+)
+_LATEST = select(
+    func.max(heard.c.revision), select(func.max(refused.c.arrived_ms)).scalar_subquery()
+).where(heard.c.cluster_id.in_(bindparam("ids", expanding=True)))
 
 
 class Count(NamedTuple):
@@ -106,6 +132,13 @@ class Heard(NamedTuple):
     heard_at: int
 
 
+class Latest(NamedTuple):
+    """What a message that has no revision must come after."""
+
+    revision: int  # the highest that has been loaded about some sites
+    refused_ms: int  # when a message was last kept aside
+
+
 class Drop(NamedTuple):
     """Records of a site's month that were received and do not count."""
 
@@ -122,7 +155,7 @@ def has_message(conn: Connection, digest: str | None) -> bool:
 
 
 def add_message(conn: Connection, **values: Any) -> int:
-    added: Any = conn.execute(insert(messages), values).inserted_primary_key
+    added: Any = conn.execute(_ADD_MESSAGE, values).inserted_primary_key
     return int(added[0])
 
 
@@ -136,10 +169,10 @@ def revisions(conn: Connection, message_ids: Iterable[int]) -> dict[int, int]:
 
 
 def note_heard(conn: Connection, cluster_id: int, kind: str, now: int, revision: int) -> None:
-    statement, old = bulk.upsert(conn, heard), heard.c.revision
-    latest = {"heard_at": now, "revision": case((old < revision, revision), else_=old)}
+    """Both for the site and for this kind of its records."""
+    conn.execute(_SITE_HEARD, {"cluster_id": cluster_id, "heard_at": now})
     row = {"cluster_id": cluster_id, "kind": kind, "heard_at": now, "revision": revision}
-    conn.execute(statement.on_conflict_do_update(heard.primary_key, set_=latest), row)
+    conn.execute(_KIND_HEARD, row)
 
 
 def last_heard(conn: Connection) -> list[Heard]:
@@ -147,14 +180,9 @@ def last_heard(conn: Connection) -> list[Heard]:
     return list(map(Heard._make, conn.execute(query)))
 
 
-def highest_revision(conn: Connection, cluster_ids: Iterable[int]) -> int:
-    """Of all that has been loaded about these sites."""
-    wanted = bulk.among(conn, heard.c.cluster_id, cluster_ids)
-    return conn.scalar(select(func.max(heard.c.revision)).where(wanted)) or 0
-
-
-def last_refusal_ms(conn: Connection) -> int:
-    return conn.scalar(select(func.max(refused.c.arrived_ms))) or 0
+def latest(conn: Connection, cluster_ids: Iterable[int]) -> Latest:
+    revision, refused_ms = conn.execute(_LATEST, {"ids": list(cluster_ids)}).one()
+    return Latest(revision=revision or 0, refused_ms=refused_ms or 0)
 
 
 def note_dropped(

@@ -5,7 +5,7 @@ Missing text is "". Times are Unix seconds, and a month is a number such as 2026
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -160,6 +160,7 @@ _HEADER = re.compile(r"[^:\r\n]*:[^:\r\n]*(?:[\r\n]|\Z)")
 _IGNORED = ("updatetime", "measurementtime", "measurementmonth", "measurementyear")
 _COUNTERS = itemgetter(*COUNTERS)
 _MOST_COUNTED = 10**12  # or a month of restarts could overflow its sum
+_MOST_REMEMBERED = 2_000_000  # characters of lines that have been read
 _ABSENT: Values = {field: convert("") for field, convert in KEYS.values()}
 _REPORT, _SUMMARY = itemgetter(*Report._fields), itemgetter(*CloudSummary._fields)
 
@@ -195,7 +196,7 @@ def report_of(given: Values, now: int) -> Report:
         times = {"StartTime": report.started, "EndTime": report.ended}
         times |= {"RecordCreateTime": report.created, "StartTime plus WallDuration": measured}
         fields.check_past(now, **times)
-    if max(each or 0 for each in _COUNTERS(values)) > _MOST_COUNTED:
+    if max(filter(None, _COUNTERS(values)), default=0) > _MOST_COUNTED:
         raise BadRecord(f"a duration or the traffic is over {_MOST_COUNTED}")
     return report
 
@@ -216,7 +217,7 @@ def summary_of(given: Values, now: int) -> CloudSummary:
 
 
 def _parse(kind: Kind, records: str) -> Iterator[Values]:
-    meaning = _Lines(kind).__getitem__
+    meaning = _lines(kind).__getitem__
     for record in records.split("%%"):
         if lines := record.strip().splitlines():
             values = dict(pairs := list(map(meaning, lines)))
@@ -227,9 +228,10 @@ def _parse(kind: Kind, records: str) -> Iterator[Values]:
 
 
 class _Lines(dict[str, tuple[str, Any]]):
-    """The field and value of each line. Most lines of a message repeat, and are read once."""
+    """The field and value of each line. Most lines repeat from VM to VM or from run to run."""
 
     def __init__(self, kind: Kind) -> None:
+        self._characters = 0
         self._readers = {key.lower(): KEYS[key] for key in kind.keys}
         self._readers |= dict.fromkeys(_IGNORED, ("", str))
 
@@ -241,11 +243,18 @@ class _Lines(dict[str, tuple[str, Any]]):
             raise BadRecord(
                 f"the key {shown(key)} is unknown" if colon else f"{shown(line)} is not Key: value"
             )
+        self._characters += len(line)
+        if self._characters > _MOST_REMEMBERED:
+            self.clear()
+            self._characters = len(line)
         try:
             meaning = self[line] = reader[0], reader[1](given.strip())
         except ValueError as error:
             raise BadRecord(f"{key.strip()} {error}") from None
         return meaning
+
+
+_lines = cache(_Lines)
 
 
 def write(

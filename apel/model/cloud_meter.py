@@ -4,7 +4,7 @@ The reports are taken in the order in which they were measured, so the order of 
 bearing. Each increase lies evenly between two reports, and is cut at the ends of UTC months.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -44,13 +44,13 @@ class Step(NamedTuple):
     start: int
     end: int
     used: Counters
-    doubted: bool  # a counter fell, or went on after the end, and that was not booked
+    doubted: bool  # a counter fell, or went on after the end
 
 
 def advance(meter: Meter, reading: Reading) -> tuple[Meter, Step]:
     """Take in a reading that is no earlier than the meter's."""
     given, now = reading.counters, reading.time
-    doubted = any(each and each < 0 for each in given)
+    doubted = _has_negative(given)
     if doubted:
         given = tuple(None if each and each < 0 else each for each in given)
     wall, last_wall = given[0], meter.counters[0]
@@ -76,7 +76,7 @@ def advance(meter: Meter, reading: Reading) -> tuple[Meter, Step]:
         used = [n if n is None else n - (old or 0) for n, old in zip(given, before, strict=True)]
         if reading.cores != meter.cores and _is_allocation(wall, given[1], reading.cores):
             used[1] = round((used[0] or 0) * (reading.cores or 0))
-        if any(each and each < 0 for each in used):
+        if _has_negative(used):
             used, doubted = [each and max(each, 0) for each in used], True
     if meter.counters != _NOTHING:
         since = max(since, meter.time) if restarted else meter.time
@@ -84,6 +84,10 @@ def advance(meter: Meter, reading: Reading) -> tuple[Meter, Step]:
     counters = [old if n is None else n for n, old in zip(given, meter.counters, strict=True)]
     booked = added(meter.booked, step.used)
     return Meter(now, tuple(counters), booked, reading.cores, reading.final), step
+
+
+def _has_negative(counters: Iterable[int | None]) -> bool:
+    return min(filter(None, counters), default=0) < 0
 
 
 def _is_allocation(wall_s: int | None, cpu_s: int | None, cores: float | None) -> bool:
