@@ -46,11 +46,12 @@ def command(settings: Settings, given: Sequence[str], only: bool, dry_run: bool,
         refresh(engine, settings)
         with engine.connect() as conn:
             who = _person(conn, settings, given, linked=not only)
-        erasure = _erase(engine, who, commit=yes and not dry_run)
+        erasure = _erase(engine, who, commit=False)
         if is_needed := who.is_new or erasure.changed:
             _show(engine, settings, who, erasure)
-        if is_needed and not (yes or dry_run):
-            click.confirm("This cannot be undone. Go on?", abort=True, err=True)
+        if is_needed and not dry_run:
+            if not yes:
+                click.confirm("This cannot be undone. Go on?", abort=True, err=True)
             _erase(engine, who, commit=True)
         if not dry_run and not retention.overwrite_free_space(engine):
             raise Unavailable("a reader holds the old pages of the file; end it, and erase again")
@@ -101,6 +102,8 @@ def _show(engine: Engine, settings: Settings, who: Person, erasure: Erasure) -> 
         *(f"  {line}" for line in _remaining(engine, settings, who, erasure)),
     ]
     click.echo("\n".join(map(printable, lines)))
+    for name in who.widespread:
+        say(f"warning: {name} goes at each of several sites; if they are not one person, give a DN")
     for name in who.not_in_text:
         say(f"warning: {name} is also a number, a place or a grid VO, so only the person goes")
 

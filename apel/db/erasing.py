@@ -40,6 +40,12 @@ def people(conn: Connection) -> set[tuple[str, tuple[str, ...]]]:
     return {(user, tuple(filter(None, others))) for user, *others in rows}
 
 
+def users_at_several_sites(conn: Connection) -> set[str]:
+    """Each site gives out its own user names, so these may be several people."""
+    query = select(owners.c.user).where(owners.c.user != "").group_by(owners.c.user)
+    return set(conn.scalars(query.having(func.count(owners.c.site.distinct()) > 1)))
+
+
 def places(conn: Connection, own: Collection[str]) -> set[str]:
     """The names of sites, queues and the like, and of grid VOs.
 

@@ -20,6 +20,7 @@ NAMED_AFTER = (
 _PLACES = ("site", "cluster", "submit_host", "queue", "infrastructure", "description")
 _LONG = 6  # a shorter name is part of too many words
 _WORD = re.compile(r"[^\W_]+")
+_RUN = re.compile(rf"[\w.@-]{{{_LONG},200}}")  # of what user names are made of
 
 
 class Name(NamedTuple):
@@ -61,6 +62,10 @@ class Erased:
             for name in (name for name in names if name.in_text):
                 by_word.setdefault(name.word, []).append((number, name))
         self._having = lru_cache(100_000)(lambda word: by_word.get(_digest(salt, word, 3), ()))
+        every = (name for names in erasures for name in names)
+        self._long = {n.digest: n for n in every if n.in_text and n.length >= _LONG}
+        self._lengths = sorted({name.length for name in self._long.values()}, reverse=True)
+        self._in_run = lru_cache(100_000)(self._within)
         self.identity = lru_cache(50_000)(self._identity)
 
     def __bool__(self) -> bool:
@@ -87,20 +92,23 @@ class Erased:
             return texts
         return [text and self.text(text) for text in texts]
 
+    def prose(self, text: str) -> str:
+        """For text that nothing is counted by. A long name counts within a word too."""
+        return _RUN.sub(lambda run: self._in_run(run[0]), self.text(text)) if self else text
+
+    def _within(self, run: str) -> str:
+        for start in range(len(run)):
+            for end in (start + each for each in self._lengths if start + each <= len(run)):
+                if name := self._long.get(_digest(self.salt, run[start:end])):
+                    return run[:start] + (name.stand_in or run[start:end]) + self._within(run[end:])
+        return run
+
     def data(self, data: bytes) -> bytes:
-        """Raw records. A line that has a long name as a word loses it within other words too."""
+        """Raw records, which may yet be counted. Only a line that has a name as a word changes."""
         if not self._erasures_in(text := decode(data)):
             return data
-        return encode("\n".join(map(self._line, text.split("\n"))))
-
-    def _line(self, line: str) -> str:
-        spans = [span for number in self._erasures_in(line) for span in self._spans(line, number)]
-        new = self.text(line)
-        if all(stand_in for *_, stand_in in spans):
-            for start, end, stand_in in spans:
-                if end - start >= _LONG:
-                    new = re.sub(re.escape(line[start:end]), stand_in, new, flags=re.IGNORECASE)
-        return new
+        lines = (self.prose(line) if self.text(line) != line else line for line in text.split("\n"))
+        return encode("\n".join(lines))
 
     def _erasures_in(self, text: str) -> list[int]:
         words = set(_WORD.findall(text)) if self else ()

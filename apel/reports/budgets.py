@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
+from apel.db import erased
 from apel.db.measures import MONEY, SHARE
 from apel.db.queries import Selection
 from apel.model.benchmarks import exact
@@ -85,6 +86,11 @@ def _selection(reader: Reader, budget: Budget) -> tuple[Selection, list[str]]:
                 raise ValueError("give a period as `from` and `until`")
     except ValueError as error:
         raise ConfigError(f"[budget:{budget.name}] where: {error}") from None
+    names = erased.known(reader.conn)  # what was spent under an erased name stays spent
+    conditions = [
+        (key, names.field("department" if key.startswith("department") else key, value))
+        for key, value in conditions
+    ]
     selection = selecting.selection(overlap(budget.days, selecting.ALWAYS), conditions)
     return matched(reader, selection, every_case=True)
 

@@ -34,7 +34,6 @@ from apel.totals.erase_names import Person, holding
 from apel.totals.summariser import summarise
 
 _TEXTS = {
-    "events": ("name",),
     "submissions": ("job", "logged_job"),
     "conflicts": ("job",),
     "skips": ("job", "reason"),
@@ -84,6 +83,7 @@ def erase(conn: Connection, who: Person) -> Erasure:
             rows = rewrite(table.c[name], partial(_field, names, name, renamed))
             ids.setdefault(table.name, set()).update(row[0] for row in rows)
     changed["events"] += _follow(conn, ids["identities"], ids["owners"])
+    rewrite(schema.events.c.name, names.prose)
     for title, columns in _TEXTS.items():
         for name in columns:
             rewrite(schema.metadata.tables[title].c[name], partial(_in_text, names))

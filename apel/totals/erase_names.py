@@ -21,6 +21,7 @@ class Person:
     spellings: list[str]  # those, and what a message makes of them
     is_new: bool  # or else all have been erased before
     shared: list[str]  # names that their jobs have, and others' too; these stay
+    widespread: list[str]  # user names that go, though several sites have them
     not_in_text: list[str]  # names that are also a number, a queue, a site or a grid VO
     names: Erased
     anywhere: Erased  # which finds even those
@@ -33,7 +34,8 @@ def person(conn: Connection, given: Sequence[str], *, linked: bool = True) -> Pe
     wanted = {name.lower() for name in given}
     own = {name for name in every if name.lower() in wanted}
     own |= {name for name in given if name.lower() not in map(str.lower, own)}
-    while linked and (more := _only_theirs(people, own)):
+    widespread = erasing.users_at_several_sites(conn)
+    while linked and (more := _only_theirs(people, own - widespread) - widespread - own):
         own |= more
     met = {name for user, others in people if own & {user, *others} for name in (user, *others)}
     known = erased.known(conn)
@@ -46,7 +48,7 @@ def person(conn: Connection, given: Sequence[str], *, linked: bool = True) -> Pe
     spellings = {each: new for name, new in stand_ins.items() for each in _spellings(name)}
     kept = {name: kept_name(salt, name, new) for name, new in spellings.items()}
     finder = Erased(salt, [list(kept.values())])
-    spared = [kept_name(salt, each, "") for each in every - own if finder.text(each) != each]
+    spared = [kept_name(salt, each, "") for each in every - own if finder.prose(each) != each]
     places = "\n".join(erasing.places(conn, own))
     narrow = [
         name
@@ -59,6 +61,7 @@ def person(conn: Connection, given: Sequence[str], *, linked: bool = True) -> Pe
         spellings=list(spellings),
         is_new=bool(new_names),
         shared=sorted(name for name in met - own - {""} if not STAND_IN.search(name)),
+        widespread=sorted(own & widespread),
         not_in_text=[name for name in narrow if name in own],
         names=Erased(salt, [names + spared]),
         anywhere=Erased(salt, [[*kept.values(), *spared]]),

@@ -1,3 +1,4 @@
+import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -247,6 +248,56 @@ def test_other_people_keep_their_names(lite):
     kept = {name for name in lite.by("user") if not STAND_IN.search(name)}
     assert kept == {"ann-marie", "joanna", "pool1"}
     assert {"alice", "ann-marie", "joanna"} < set(lite.by("vo"))
+
+
+def test_with_yes_it_still_shows_before_it_erases(lite, monkeypatch):
+    before = naming(grid_site(lite))
+    monkeypatch.setattr("apel.cli.erase._show", lambda *_: sys.exit(9))
+    erase(lite, status=9)
+    assert naming(lite) == before
+
+
+def test_a_longer_name_in_a_reject_is_left_alone(lite):
+    other = f"{NAME}a"
+    lite.publish(source="type = pbs\n")
+    bad = pbs(3, user=other, group=NAME, wall=-5)
+    lite.write("log", pbs(1, user=NAME) + pbs(2, user=other) + bad)
+    lite.run("parse", status=3)
+    erase(lite)
+    ((record,),) = lite.sql("SELECT record FROM rejects")
+    assert f"user={other} group=erased-" in record.decode()
+
+
+def test_a_long_name_goes_from_within_a_job_name(lite):
+    lite.publish(source="type = pbs\njob_names = true\n")
+    titles = f"{NAME}2026", f"run{NAME.title()}", f"{NAME}a1"
+    named = (pbs(n, user=f"{NAME}a").replace("queue=", f"jobname={title} queue=")
+             for n, title in enumerate(titles, 2))  # fmt: skip
+    lite.write("log", pbs(1, user=NAME) + "".join(named))
+    lite.run("parse")
+    erase(lite)
+    names = lite.sql("SELECT name FROM events WHERE name IS NOT NULL")
+    assert {STAND_IN.sub("X", name) for (name,) in names} == {"X2026", "runX", f"{NAME}a1"}
+
+
+def test_budgets_keep_what_was_spent(lite):
+    conditions = f"user={NAME}", f"group={NAME}", f"department=Medicine/{NAME} lab"
+    budgets = (f"[budget:b{n}]\namount = 5\nwhere = {each}\n" for n, each in enumerate(conditions))
+    erase(grid_site(lite, *budgets))
+    assert [row["spent"] for row in lite.json("budgets")] == [0.3, 0.1, 0.3]
+
+
+def test_a_user_name_that_two_sites_have_does_not_join_two_people(lite, tmp_path):
+    for name, dn in ("A", DN), ("B", "/CN=Other"):
+        site = type(lite)(tmp_path / name, name=name)
+        (site.folder / "ce.log").write_text(blah(1, dn=dn))
+        site.publish(BLAH, source="type = pbs\n", send="messages = jobs-v0.4")
+        site.write("log", pbs(1, user=NAME))
+        site.run("parse")
+        deliver(site, lite)
+    said = erase(lite, NAME, "--dry-run")
+    assert "here: /CN=Other, which" in said.stdout
+    assert "each of several sites" in said.stderr
 
 
 def test_cloud_records_lose_the_name(lite):
