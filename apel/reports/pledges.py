@@ -13,7 +13,7 @@ from apel.model.times import DAY_S, add_months, days_of, month_of, month_text
 from apel.reports.figures import WORK, Figure, Shown, Units, shown
 from apel.reports.kinds import JOBS, STORAGE, Row
 from apel.reports.matching import matched
-from apel.reports.reader import Reader
+from apel.reports.reader import Reader, Where
 from apel.reports.selecting import ALWAYS
 from apel.settings.links import Publishing
 from apel.settings.targets import Pledge
@@ -51,6 +51,7 @@ class Month(NamedTuple):
     row: Row  # of COLUMNS
     seconds: float  # for which the pledge has held
     delivered: float | None  # times seconds, as work is
+    is_measured: bool  # if not, it is left out of its year
 
 
 class Year(NamedTuple):
@@ -124,6 +125,12 @@ def notes(reader: Reader, found: Sequence[Year]) -> list[str]:
                 f"{unrated / 3600:,.0f} core hours of {pledge.vo} have no benchmark, and are not "
                 "counted as work; see `apel hosts`"
             )
+    for month in (month for year in found for month in year.months):
+        if not (month.is_measured or month.pledge.storage):
+            said.append(
+                f"[pledge:{month.pledge.name}] has only a part of {month.row['month']}, and "
+                "summaries have no days; its year leaves that month out"
+            )
     return said
 
 
@@ -171,11 +178,13 @@ def _months(reader: Reader, pledge: Pledge) -> Iterator[Month]:
         row["year"] = add_months(month, 1 - pledge.year_starts) // 100
         if pledge.storage:
             row["pledged_bytes"], mean = round(pledge.value), row["mean_used_bytes"]
-            found = Month(pledge, row, seconds, None if mean is None else mean * seconds)
+            delivered = None if mean is None else mean * seconds
         else:
             row["pledged_s"] = round(pledge.value * seconds)
             row["centre_fraction"] = _share(row["centre_s"], row["pledged_s"])
-            found = Month(pledge, row, seconds, row["delivered_s"])
+            delivered = row["delivered_s"]
+        is_measured = delivered is not None if pledge.storage else month in measured
+        found = Month(pledge, row, seconds, delivered, is_measured)
         row["fraction"] = _fraction([found])
         yield found
 
@@ -186,6 +195,27 @@ def _storage(reader: Reader, selection: Selection) -> dict[int, Row]:
 
 
 def _work(reader: Reader, selection: Selection) -> dict[int, Row]:
+    """Summaries have no days. So whole months are read apart, and a part of one may be unknown."""
+    days, months = selection.days, months_in(selection.days)
+    ends = {days_of(month) for month in (months[0], months[-1])}
+    cut = [month for month in ends if overlap(month, days) != month]
+    whole = [month for month in map(days_of, months) if month not in cut]
+    parts = [range(whole[0].start, whole[-1].stop)] if whole else []
+    parts += [overlap(each, days) for each in cut if _has_days(reader, each, selection.where)]
+    found = (_work_in(reader, Selection(part, selection.where)) for part in parts)
+    return {month: row for each in found for month, row in each.items()}
+
+
+def _has_days(reader: Reader, month: range, where: Where) -> bool:
+    """Whether all of this usage in a month is known by day."""
+
+    def jobs(key: str) -> int:
+        return sum(row["jobs"] for row in reader.usage((key,), Selection(month, where), ("jobs",)))
+
+    return not reader.has_summaries() or jobs("day") == jobs("month")
+
+
+def _work_in(reader: Reader, selection: Selection) -> dict[int, Row]:
     work = defaultdict(list)
     for row in reader.usage(("month", "benchmark"), selection, (WORK, "core_s"), spread=True):
         work[row["month"]].append(row)
@@ -219,7 +249,7 @@ def _published(reader: Reader, selection: Selection) -> dict[int, int]:
 def _with_sums(months: list[Month]) -> list[Month]:
     """Give each row the figures of its year so far."""
     for count, month in enumerate(months, 1):
-        so_far = months[:count]
+        so_far = [each for each in months[:count] if each.is_measured]
         month.row.update(year_fraction=_fraction(so_far), year_s=sum(m.seconds for m in so_far))
         if not month.pledge.storage:
             month.row["year_pledged_s"] = sum(each.row["pledged_s"] for each in so_far)
@@ -228,8 +258,7 @@ def _with_sums(months: list[Month]) -> list[Month]:
 
 
 def _fraction(months: Sequence[Month]) -> float | None:
-    """Storage that was not measured was not empty, so its months are left out."""
-    counting = [each for each in months if each.delivered is not None or not each.pledge.storage]
+    counting = [each for each in months if each.is_measured]
     pledged = sum(each.pledge.value * each.seconds for each in counting)
     return _share(_known(each.delivered for each in counting), pledged)
 

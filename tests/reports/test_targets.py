@@ -124,6 +124,21 @@ def test_pledges_by_month_and_year_beside_the_centre(new_site):
     assert [row["delivered_s"] for row in centre.json("pledges")] == [rows[1]["centre_s"]]
 
 
+def test_summaries_count_for_a_pledge_that_starts_and_ends_within_months(new_site):
+    site, centre = new_site(), new_site("CENTRE")
+    site.publish()
+    site.write("log", pbs(1, MARCH, HOUR) + pbs(2, APRIL, 9 * DAY))
+    site.run("run")
+    centre.receive(*site.take_messages())
+    centre.configure(f"{PLEDGE}from = 2026-03-02\nuntil = 2026-05-10")
+    rows = centre.json("pledges")
+    assert [row["delivered_s"] for row in rows] == [None, 90 * DAY, 0]
+    assert [row["centre_s"] for row in rows] == [None, 90 * DAY, 0]
+    assert (rows[2]["year_pledged_s"], rows[2]["year_fraction"]) == (800 * DAY, share(90, 800))
+    assert rows[0]["year_fraction"] is None
+    assert "has only a part of 2026-03" in centre.run("pledges").stderr
+
+
 def test_usage_with_no_benchmark_stands_apart(lite):
     benchmark = "[benchmark:b]\nhosts = wn1\ntype = HEPSPEC\nvalue = 10"
     lite.publish(f"{PLEDGE}until = 2026-04", benchmark=benchmark)
