@@ -57,5 +57,5 @@ def command(
         for number, found in enumerate(lists.values()):
             click.echo("\n" * number, nl=False)
             output.write(found, format)
-    for note in users.notes:
+    for note in [*users.notes, *(lists["jobs"].notes if "jobs" in lists else ())]:
         say(note)

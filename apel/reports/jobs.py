@@ -136,23 +136,30 @@ def _ever_longer(reader: Reader, selection: Selection) -> Iterator[Selection]:
 
 def why_missing(reader: Reader, search: Search) -> list[str]:
     """For a search that found nothing. Skipped records are nobody's, so no limit can show them."""
-    summed = ["summaries that sites sent have no single jobs"] if reader.has_summaries() else []
+    unlisted = not_listed(reader, search.selection)
     if reader.limit:
-        return ["no job that you may see matches", *summed]
+        return ["no job that you may see matches", *unlisted]
     skipped = skips.of_job(reader.conn, storable(search.job.strip())) if search.job else []
     lines = [
         f"the job {each.job} of {each.cluster} was skipped: {each.reason} "
         f"({each.path}{f', line {each.line}' if each.line else ''})"
         for each in skipped
     ]
-    sealed = state.get(reader.conn, state.SEALED_BEFORE, 0)
-    is_pruned = sealed and search.selection.days.start < first_day(sealed)
-    pruned = [f"the jobs before {month_text(sealed)} have been pruned"] if is_pruned else []
     return lines or [
         "no stored job matches; `apel sources` and `apel rejects` show where records went",
-        *pruned,
-        *summed,
+        *unlisted,
     ]
+
+
+def not_listed(reader: Reader, selection: Selection) -> list[str]:
+    """Notes on usage that totals have, and a list of jobs has not."""
+    notes = []
+    sealed = state.get(reader.conn, state.SEALED_BEFORE, 0)
+    if sealed and selection.days.start < first_day(sealed):
+        notes.append(f"the jobs before {month_text(sealed)} have been pruned")
+    if reader.has_summaries():
+        notes.append("summaries that sites sent have no single jobs")
+    return notes
 
 
 def job_row(event: RatedEvent, figures: Sequence[str]) -> Row:

@@ -43,4 +43,5 @@ def worst_jobs(reader: Reader, selection: Selection, most: int, *, brief: bool =
         keys=[key for key in _JOB_KEYS if key not in (unused, *_WIDE_KEYS * brief)],
         figures={name: reader.shown(name) for name in _JOB_FIGURES},
         rows=rows,
+        notes=jobs.not_listed(reader, selection),
     )

@@ -142,6 +142,14 @@ def test_waste_lists_the_worst_users_and_jobs(busy):
     assert max(map(len, busy.run("waste").stdout.splitlines())) <= 100
 
 
+def test_waste_says_that_pruned_jobs_are_not_listed(lite):
+    lite.run("parse", lite.write("log", pbs(1, MARCH) + pbs(2, APRIL)))
+    lite.run("prune", "--before", "2026-04", "--yes", "--trust-clock")
+    assert "before 2026-04 have been pruned" in lite.run("waste").stderr
+    assert "pruned" not in lite.run("waste", "--only", "users").stderr
+    assert "pruned" not in lite.run("waste", "--period", "2026-04").stderr
+
+
 def read(site, *arguments):
     return arrow_parquet.read_table(BytesIO(site.run(*arguments, "--format=parquet").stdout_bytes))
 
