@@ -77,11 +77,11 @@ def limit_of(viewer: Viewer) -> Where:
         raise ConfigError(f"[viewer:{viewer.name}] where: {error}") from None
     if any(key in PERIOD_KEYS for key, _ in conditions):
         raise ConfigError(f"[viewer:{viewer.name}] where: a viewer cannot be limited to a period")
-    tidied = (
-        ("department", as_stored(value)) if key.startswith("department") else (key, value)
-        for key, value in conditions
-    )
-    return selection(ALWAYS, tidied).where
+    paths = [value for key, value in conditions if key.startswith("department")]
+    paths += list(map(as_stored, paths))  # a slash may part two levels, or be in the name of one
+    others = [(key, value) for key, value in conditions if not key.startswith("department")]
+    departments = [("department", path) for path in dict.fromkeys(paths)]
+    return selection(ALWAYS, [*others, *departments]).where
 
 
 def _granted(name: str, viewers: Sequence[Viewer]) -> list[View]:

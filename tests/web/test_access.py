@@ -149,6 +149,14 @@ def test_the_figures_are_those_of_the_limit(site):
         assert [row["job"] for row in portal.get(f"api/jobs?{query}", "dean").json] == jobs
 
 
+def test_a_viewer_can_have_a_department_with_a_slash_in_its_name(lite):
+    (lite.folder / "d.csv").write_text("user,faculty,department\nann,Arts,Film/TV\nbo,Arts,Film\n")
+    viewer = "[viewer:v]\nusers = dean\nwhere = department=Arts / Film/TV"
+    lite.configure(SERVE, viewer, "[policy]\ndepartments = d.csv")
+    lite.run("parse", lite.write("log", pbs(1) + pbs(2, user="bo")))
+    assert [row["user"] for row in Portal(lite).get("api/jobs", "dean").json] == ["ann"]
+
+
 def test_health_and_whole_pledges_need_a_wide_enough_view(portal):
     for path in "health", "sites", "metrics", "api/status", "api/sync":
         portal.get(path, "lea", status=403)
