@@ -29,6 +29,7 @@ from apel.settings.links import redirected
 from apel.settings.load import load
 from apel.settings.model import Settings
 from apel.settings.section import checked_name
+from apel.sources import arc
 
 _SYSTEM_DATABASE = Path("/var/lib/apel/apel.db")
 _GRID_SECURITY = {"certificate": "hostcert.pem", "key": "hostkey.pem", "capath": "certificates"}
@@ -144,7 +145,11 @@ def _ask(question: str, convert: Callable[[str], Any]) -> Any:
 
 
 def _sources(logs: Sequence[Path], cluster: str | None) -> list[Found]:
-    found = [Found("", "path", os.path.abspath(log)) for log in logs] or discover.batch_systems()
+    given = [
+        Found("arc" if arc.is_database(str(log)) else "", "path", os.path.abspath(log))
+        for log in logs
+    ]
+    found = given or discover.batch_systems()
     if not cluster:
         return found
     if not logs and sum(each.type not in submissions.TYPES for each in found) > 1:

@@ -50,7 +50,9 @@ def apply(settings: Settings, format: str) -> None:
     """Put the settings' policy into force, and rebuild what it changes, for the next send."""
     with database(_checked(settings)) as engine:
         correction = transact(engine, partial(_correct, settings=settings))
-    _show(correction, format, "were rebuilt, and are queued for the next `apel send`")
+    _show(
+        correction, format, "were rebuilt; the next `apel send` delivers any message that changes"
+    )
 
 
 @command.command()
@@ -111,8 +113,11 @@ def _show(correction: Correction, format: str, fate: str) -> None:
 
 
 def _side_by_side(rows: list[dict[str, Any]], keys: Sequence[str], figures: Sequence[str]) -> str:
+    def cell(name: str, value: Any) -> str:
+        return f"{value:,.2f}" if name in COSTS and value is not None else tables.cell(name, value)
+
     def change(row: dict[str, Any], name: str) -> str:
-        before, after = (tables.cell(name, row[f"{name}_{when}"]) for when in ("before", "after"))
+        before, after = (cell(name, row[f"{name}_{when}"]) for when in ("before", "after"))
         return before if before == after else f"{before} -> {after}"
 
     changes = [row | {name: change(row, name) for name in figures} for row in rows]

@@ -50,7 +50,7 @@ def correct(conn: Connection, settings: Settings) -> Correction:
     local = clusters.local(conn)
     if proposal.changes:
         in_force = policies.in_force(conn)
-        published = bool(proposal.sites) or in_force.for_messages != proposal.policy.for_messages
+        published = proposal.changes_messages(in_force)
         costed = any(each != each.for_messages for each in (in_force, proposal.policy))
         before, spent = _usage(conn, list(local)), _costs(conn, list(local)) if costed else {}
         days = apply(conn, proposal)

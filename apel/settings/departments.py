@@ -9,7 +9,7 @@ from apel.model.times import day_of, days_of, month_of
 from apel.policy.departments import LEVEL, MATCHED, as_stored
 from apel.policy.model import FOREVER, Member
 from apel.settings import spreadsheet
-from apel.settings.section import checked_name, split_list
+from apel.settings.section import MAX_NAME_LENGTH, split_list
 from apel.settings.spreadsheet import Sheet
 
 _HEADINGS = {
@@ -23,6 +23,7 @@ _HEADINGS = {
     "level": r"faculty|college|school|division|institute|department|dept\.?|section|unit|team|lab"
     r"|research group|level ?\d",
 }
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def read(path: Path) -> tuple[Member, ...]:
@@ -30,11 +31,15 @@ def read(path: Path) -> tuple[Member, ...]:
     wanted = f"`department`, and one of {', '.join(MATCHED)}"
     sheet = spreadsheet.read(path, _is_header, wanted)
     roles = _roles(sheet)
+    levels = [n for n, role in enumerate(roles) if role == "level"]
+    levels.sort(key=lambda n: _depth(sheet.headings[n]))
     times = sheet.times(*(n for n, role in enumerate(roles) if role in ("from", "until")))
     found: dict[Member, tuple[int, Member]] = {}
     for line, cells in sheet.rows:
         try:
-            for member in _members(roles, cells, times):
+            for member in _members(
+                dict(zip(roles, cells, strict=True)), [cells[n] for n in levels], times
+            ):
                 key = Member(
                     department="", since=member.since, **{n: getattr(member, n) for n in MATCHED}
                 )
@@ -68,22 +73,33 @@ def _roles(sheet: Sheet) -> list[str]:
     return roles
 
 
-def _members(roles: list[str], cells: list[str], times: dict[str, datetime]) -> list[Member]:
-    given = dict(zip(roles, cells, strict=True))
-    levels = [cell for role, cell in zip(roles, cells, strict=True) if role == "level"]
+def _depth(heading: str) -> int:
+    """Schools, institutes and departments nest differently by country, so they stay as they are."""
+    if number := re.search(r"\d", heading):
+        return int(number[0])
+    return (
+        1 if heading in ("faculty", "college") else 3 if re.search("team|lab|group", heading) else 2
+    )
+
+
+def _members(given: dict[str, str], levels: list[str], times: dict[str, datetime]) -> list[Member]:
     department = as_stored(levels[0]) if len(levels) == 1 else LEVEL.join(filter(None, levels))
     names = {name: split_list(given.get(name, "").lower()) or ("",) for name in MATCHED}
     if all(each == ("",) for each in names.values()):
-        raise ValueError(f"it names no {' or '.join(name for name in MATCHED if name in roles)}")
+        raise ValueError(f"it names no {' or '.join(name for name in MATCHED if name in given)}")
     if any(below and not above for above, below in pairwise(levels)):
         raise ValueError("a level is empty above one that is not; fill in cells that were merged")
+    if len(department) > MAX_NAME_LENGTH or _CONTROL.search(department):
+        raise ValueError(
+            f"the department has a control character, or over {MAX_NAME_LENGTH} characters"
+        )
     since = day_of(times[given["from"]].date()) if given.get("from") else 0
     until = _after(given["until"], times[given["until"]]) if given.get("until") else FOREVER
     if until <= since:
         raise ValueError("`until` is before `from`")
     return [
         Member(
-            department=checked_name(department),
+            department=department,
             since=since,
             until=until,
             **dict(zip(names, each, strict=True)),

@@ -31,6 +31,10 @@ class Proposal(NamedTuple):
     sites: dict[int, str]  # clusters that would move, and where to
     changes: list[str]  # empty if the settings agree with what is in force
 
+    def changes_messages(self, in_force: Policy) -> bool:
+        """Prices, watts, carbon and departments never do."""
+        return bool(self.sites) or in_force.for_messages != self.policy.for_messages
+
 
 def proposed(conn: Connection, settings: Settings) -> Proposal:
     """What these settings propose, against the policy in force."""
@@ -69,7 +73,8 @@ def _sites(conn: Connection, settings: Settings) -> dict[int, str]:
 def apply(conn: Connection, proposal: Proposal) -> set[int]:
     """Put it into force, and return the days whose totals changed."""
     summarise(conn)
-    stale_from = _first_new_day(policies.in_force(conn), proposal.policy)
+    in_force = policies.in_force(conn)
+    stale_from = _first_new_day(in_force, proposal.policy)
     policies.record(conn, proposal.policy, int(time.time()), _who(), proposal.changes)
     if stale_from is not None:
         policies.store_series(conn, proposal.policy.carbon)
@@ -77,7 +82,10 @@ def apply(conn: Connection, proposal: Proposal) -> set[int]:
         clusters.change(conn, cluster_id, site=site)
     attributions, scopes = assign.assign_attributions(conn, proposal.policy, new_only=False)
     buckets = assign.assign_buckets(conn, proposal.policy, new_only=False)
-    return moves.follow(conn, attributions, moves.of_rates(conn, buckets, scopes), stale_from)
+    days = moves.follow(conn, attributions, moves.of_rates(conn, buckets, scopes), stale_from)
+    if proposal.changes_messages(in_force):
+        outbox.note_unsent(conn, days)
+    return days
 
 
 def _first_new_day(old: Policy, new: Policy) -> int | None:

@@ -7,7 +7,7 @@ from itertools import pairwise, product
 
 from sqlalchemy import Connection
 
-from apel.db import clusters, days, outbox, policies, totals
+from apel.db import clusters, days, policies, totals
 from apel.db.queries import LAST_DAY
 from apel.db.relabel import relabel
 from apel.db.schema import overview
@@ -64,8 +64,7 @@ def follow(
         days.rebuild_overview(conn, changed - split, vos)
     months = months_of(changed | split)
     rebuild_months(conn, months, ready=months - in_part - months_of(split))
-    outbox.note_unsent(conn, unsent := {day for _, day in changed | split})
-    return unsent
+    return {day for _, day in changed | split}
 
 
 def _relabel(

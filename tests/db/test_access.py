@@ -8,7 +8,6 @@ import time
 from contextlib import closing
 
 import pytest
-from alembic import command
 
 from apel.db import connect, locks, migrate, sqlite_file
 from apel.model.errors import ConfigError
@@ -117,13 +116,10 @@ def test_a_role_that_only_looks(postgres, tmp_path):
         assert site.run(name, *as_probe).stderr == ""
 
 
-def test_an_upgrade_keeps_the_grants(postgres, tmp_path, monkeypatch):
+def test_an_upgrade_keeps_the_grants(postgres, tmp_path):
     site = Site(tmp_path, postgres.new_database())
-    with monkeypatch.context() as patch:
-        upgrade = command.upgrade
-        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0001"))
-        patch.setattr("apel.db.views.create", lambda _: None)
-        site.run("upgrade")
+    with site.connection() as conn:
+        migrate.run_migrations(conn, "0001")
     site.sql(
         'CREATE VIEW jobs AS SELECT 1; CREATE ROLE "A %b" LOGIN; CREATE ROLE viewer LOGIN;'
         'GRANT SELECT ON ALL TABLES IN SCHEMA public TO "A %b"; GRANT SELECT ON jobs TO viewer'

@@ -14,9 +14,9 @@ from tests.site import Site
 
 
 def test_the_migrations_give_the_schema_that_the_code_uses(site):
-    site.run("upgrade")
     assert ScriptDirectory(str(migrate.MIGRATIONS)).get_current_head() == schema.REVISION
     with site.connection() as conn:
+        migrate.run_migrations(conn)
         assert compare_metadata(MigrationContext.configure(conn), schema.metadata) == []
 
 

@@ -100,6 +100,8 @@ def test_a_slip_is_refused(lite, sections, said):
         TABLE.replace("2026-03-31", "31/03/2026").replace("2026-04-13", "13/04/2026"),
         TABLE.replace("2026-03-31", "3/31/26").replace("2026-04-13", "4/13/26"),
         TABLE.replace("2026-03-31", "Mar 2026").replace("2026-04-13", "13.04.2026"),
+        "department,faculty,until,from,user,group\nPhysics,Science,2026-03-31,,,aurora\n"
+        "Génie,Science,,2026-04-13,,aurora\n,Medicine,,,bo,\n",
         TABLE.replace("until", "until,notes").replace("aurora", '"AURORA"'),
     ],
 )
