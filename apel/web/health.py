@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from werkzeug.exceptions import Forbidden
 
 from apel.centre import compare
-from apel.db import clusters
+from apel.centre.kinds.batch import Jobs
+from apel.db import clusters, received
 from apel.db.queries import Selection
 from apel.health import history
 from apel.health.model import Level
@@ -143,7 +144,9 @@ def sites(visit: Visit) -> str:
 def _states(visit: Visit, compared: Sequence[Row], differing: Sequence[Row]) -> list[Row]:
     conn, settings = visit.reader.conn, visit.reader.settings
     quiet = compare.quiet_sites(conn, visit.minute * 60, settings.sites_quiet_after_days)
-    rows, months = defaultdict(list), defaultdict(set)
+    rows, months, kinds = defaultdict(list), defaultdict(set), defaultdict(list)
+    for heard in received.last_heard(conn):
+        kinds[heard.cluster_id].append(heard.kind)
     for row in compared:
         rows[row["site"]].append(row)
     for row in differing:
@@ -154,13 +157,16 @@ def _states(visit: Visit, compared: Sequence[Row], differing: Sequence[Row]) -> 
     ):
         counts = [row for row in rows[site.site] if row["counted"] is not None]
         state = compare.AGREES if counts else compare.NO_COUNT
+        arrived = sum(row["arrived"] for row in counts or rows[site.site])
+        if kinds[site.id] and Jobs.name not in kinds[site.id] and not rows[site.site]:
+            state, arrived = f"{' and '.join(kinds[site.id])} records", None  # they have no counts
         if months[site.site]:
             state = counted(len(months[site.site]), "month differs", "months differ")
         states.append(
             {
                 "site": site.site,
                 "counted": sum(row["counted"] for row in counts) if counts else None,
-                "arrived": sum(row["arrived"] for row in counts or rows[site.site]),
+                "arrived": arrived,
                 "last_heard": time_text(site.heard_at),
                 "state": f"{state}; has gone quiet"
                 if any(q.site == site.site for q in quiet)

@@ -14,6 +14,7 @@ from lxml import html
 from sqlalchemy import make_url, text
 
 from apel.db import deadline
+from apel.reports.figures import MISSING
 from apel.web import api
 from tests.paths import ROOT
 from tests.records import APRIL, ad, pbs
@@ -170,6 +171,8 @@ def test_a_centre_shows_its_sites_and_their_state(site):
 
 def test_storage_shows_as_soon_as_it_arrives(lite):
     lite.receive(storage("NORTH", 3, 2))
+    cells = texts(Portal(lite).page("sites"), "//*[@id='sync']//tbody//td")
+    assert (cells[1:3], cells[-1]) == ([MISSING, MISSING], "storage records")
     portal = Portal(lite)
     assert texts(portal.page(""), "//*[@id='storage']//*[@class='rows']//tbody//td")[2] == "2.00"
     lite.receive(storage("NORTH", 4, 5))
