@@ -44,6 +44,7 @@ def test_a_long_job_fills_the_days_when_it_ran(site):
     assert site.run("report", "--spread").stdout.count("utilisation") == 1
 
 
+@pytest.mark.slow
 def test_a_place_has_only_its_own_capacity(lite):
     def configured(*sections):
         lite.configure(*(f"[capacity:c{n}]\n{each}" for n, each in enumerate(sections)))

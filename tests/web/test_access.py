@@ -129,6 +129,7 @@ def test_no_route_shows_a_user_or_a_leader_what_is_not_theirs(portal, user, hidd
     assert all(word in shown for word in COLLEAGUES) == (user == "lea")
 
 
+@pytest.mark.slow
 def test_the_figures_are_those_of_the_limit(site):
     portal = fill(site)
     for user, view, jobs in (

@@ -38,6 +38,7 @@ def fill(site, *sections):
     return Portal(site)
 
 
+@pytest.mark.slow
 def test_the_api_gives_what_the_commands_do(site):
     portal = fill(site)
     for address, command in {
@@ -90,6 +91,7 @@ def test_every_link_leads_somewhere_and_every_page_has_a_download(lite):
     assert pages >= {"explore", "group", "person", "jobs", "job", "pledges", "health"}
 
 
+@pytest.mark.slow
 def test_the_explorer_gives_every_figure(lite):
     portal = fill(lite)
     page = portal.page("explore?by=user&columns=cpu_s&period=2026")
