@@ -70,8 +70,8 @@ def correct(conn: Connection, settings: Settings) -> Correction:
             correction.warnings.append(
                 f"jobs of {months} were sent one by one. An APEL centre cannot withdraw a job "
                 "record: one that is left out or moves to another site stays there, and after any "
-                "other change its summaries count the job twice until they are rebuilt. For an apel "
-                "centre, run `apel send --month` for each"
+                "other change its summaries count the job twice until they are rebuilt. "
+                "For an apel centre, run `apel send --month` for each"
             )
     correction.rules = _rules(conn, proposal.policy)
     return correction

@@ -241,3 +241,11 @@ def test_what_cannot_be_read_is_named(new_ce, tmp_path):
     assert "cannot be read as ARC's database: no such table" in foreign
     assert "there is no accounting.db" in absent
     assert not (tmp_path / "absent").exists()
+
+
+def test_init_knows_a_folder_that_is_named_for_arc_s(lite, new_ce):
+    ce = new_ce()
+    ce.run(1)
+    lite.config.unlink()
+    lite.run("init", ce.path.parent.parent, "--site", "SITE-A")
+    assert lite.json("parse")["stored"] == 1
