@@ -12,6 +12,7 @@ from apel.db.received import Count, Usage
 from apel.messages.checksum import Checksum
 from apel.messages.safe import compared
 from apel.model.benchmarks import exact
+from apel.model.erased import has_stand_in
 from apel.model.times import DAY_S, month_of, month_text, time_text
 from apel.transport.label import label_in
 
@@ -34,6 +35,7 @@ class Comparison:
     usage: list[Checksum] = field(default_factory=list)
     read_here: bool = False
     usage_differs: bool = False
+    renamed: bool = False  # a VO has lost an erased name, which the sender's mark rests on
     disowned: bool = False  # its sender has no usage at all in that month
 
     @property
@@ -78,6 +80,7 @@ def compare(conn: Connection, days: range) -> list[Comparison]:
             key, Comparison(sites.get(key[0], ""), usage.month, usage.submit_host)
         )
         row.usage.append(_checksum(usage))
+        row.renamed |= has_stand_in([usage.vo])
         row.read_here |= not known[usage.cluster_id].remote
     by_message = defaultdict(list)
     for count in received.counts(conn, *months):
@@ -119,9 +122,12 @@ def _apply_labels(
         own = [rows[_key(count)] for count in counts]
         here = Checksum.total(each for row in own for each in row.usage)
         comparable = label.checksum and label.checksum.jobs == sum(count.jobs for count in counts)
-        if comparable and not any(row.read_here or row.differs for row in own):
+        if label.checksum and comparable and not any(row.read_here or row.differs for row in own):
+            theirs = label.checksum
+            if any(row.renamed for row in own):
+                theirs = theirs._replace(mark=here.mark)
             for row in own:
-                row.usage_differs = here != label.checksum
+                row.usage_differs = here != theirs
 
 
 def _apply_disowned(conn: Connection, rows: dict[_Key, Comparison], sites: dict[int, str]) -> None:
