@@ -118,11 +118,12 @@ def _grouped(
         .where(month.between(month_of(days[0]), month_of(days[-1])))
         .where(*_conditions(columns, selection))
         .group_by(*named)
-        .having(func.count() > 0)
+        .add_columns(func.count().label("row_count"))  # SQLite 3.34 has no HAVING without keys
     )
     return [
         Group(tuple(row.get(f"key_{key}") for key in keys), {name: row[name] for name in figures})
         for row in conn.execute(query).mappings()
+        if row["row_count"]
     ]
 
 
