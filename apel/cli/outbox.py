@@ -7,10 +7,10 @@ from typing import Any
 import click
 from sqlalchemy import Connection
 
-from apel.cli.options import Converted, existing_database, format_option, with_settings
+from apel.cli.options import DAYS, existing_database, format_option, with_settings
 from apel.db import outbox
 from apel.model.errors import ConfigError
-from apel.model.times import month_text, parse_month, time_text
+from apel.model.times import month_of, month_text, time_text
 from apel.reports import tables
 from apel.settings.model import Settings
 from apel.transport.label import label_in
@@ -32,13 +32,11 @@ _COLUMNS = (
 @click.command("outbox")
 @click.argument("ids", nargs=-1, type=click.IntRange(1, 2**62))
 @click.option("--waiting", is_flag=True, help="Only the messages that have not left.")
-@click.option(
-    "--month", type=Converted("yyyy-mm", parse_month), help="Only those about this month."
-)
+@click.option("--month", type=DAYS, help="Only those about this month.")
 @format_option()
 @with_settings()
 def command(
-    settings: Settings, ids: Sequence[int], waiting: bool, month: int | None, format: str
+    settings: Settings, ids: Sequence[int], waiting: bool, month: range | None, format: str
 ) -> None:
     """List the messages that were sent, and those that wait.
 
@@ -48,7 +46,8 @@ def command(
         for number in ids:
             click.echo(_text(conn, number), nl=False)
         if not ids:
-            rows = map(_row, outbox.listed(conn, waiting_only=waiting, month=month))
+            months = (month_of(month[0]), month_of(month[-1])) if month else None
+            rows = map(_row, outbox.listed(conn, waiting_only=waiting, months=months))
             tables.write(rows, _COLUMNS, format, sys.stdout)
 
 

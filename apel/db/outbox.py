@@ -126,11 +126,12 @@ def waiting(conn: Connection) -> Iterator[tuple[Entry, bytes]]:
 
 
 def listed(
-    conn: Connection, *, waiting_only: bool = False, month: int | None = None
+    conn: Connection, *, waiting_only: bool = False, months: tuple[int, int] | None = None
 ) -> list[Entry]:
+    """`months` are the first and the last."""
     query = _ENTRIES.order_by(outbox.c.id)
     query = query.where(_WAITING) if waiting_only else query
-    query = query.where(outbox.c.month == month) if month else query
+    query = query.where(outbox.c.month.between(*months)) if months else query
     return list(map(Entry._make, conn.execute(query)))
 
 
