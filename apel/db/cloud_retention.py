@@ -8,7 +8,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, insert, or_, select, update
 
-from apel.db import bulk, cloud_vms, erased
+from apel.db import bulk, cloud_vms, erased, interned
+from apel.db.cloud_batches import merge
 from apel.db.cloud_vms import Booked, Months
 from apel.db.schema import (
     accelerators,
@@ -45,6 +46,7 @@ def forget_vms(conn: Connection, before: int) -> None:
         _move(conn, old & (vm_months.c.shape_id == shape["id"]), nameless)
     used = (vm_shapes.c.id.in_(select(each.c.shape_id)) for each in (vm_months, vm_reports))
     conn.execute(delete(vm_shapes).where(~or_(*used)))
+    interned.spoil_caches(conn)
 
 
 def _move(conn: Connection, wanted: ColumnElement[bool], shape_id: int) -> None:
@@ -53,7 +55,7 @@ def _move(conn: Connection, wanted: ColumnElement[bool], shape_id: int) -> None:
         used = tuple(getattr(row, name) for name in COUNTERS)
         months[row.vm_id, row.month, shape_id] = Booked(row.status, row.started, used, row.doubts)
     conn.execute(delete(vm_months).where(wanted))
-    cloud_vms.add_months(conn, months)
+    merge(conn, cloud_vms.added_months(months))
 
 
 def forget_summaries(conn: Connection, before: int) -> None:

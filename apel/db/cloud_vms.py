@@ -9,7 +9,7 @@ from sqlalchemy import Connection, and_, delete, func, select, update
 from sqlalchemy.sql.expression import Select
 
 from apel.db import bulk
-from apel.db.cloud_batches import look_up, merge
+from apel.db.cloud_batches import Merge, find_or_add
 from apel.db.schema import cloud_months, clusters, vm_months, vm_reports, vm_shapes, vms
 from apel.messages.cloud import Report
 from apel.model.cloud_meter import COUNTERS, Counters, Meter
@@ -86,25 +86,16 @@ def meter_of(text: str | None) -> Meter:
 def shape_ids(conn: Connection, cluster_id: int, shapes: Iterable[Any]) -> dict[Any, int]:
     """Each has the values of SHAPE. New ones are stored."""
     by_digest = {bulk.digest(cluster_id, *shape): shape for shape in dict.fromkeys(shapes)}
-    ids = dict(look_up(conn, vm_shapes, ("digest", "id"), "digest", by_digest))
+    ids = bulk.ids_of(conn, vm_shapes, by_digest)
     if new := {key: (key, cluster_id, *by_digest[key]) for key in by_digest if key not in ids}:
         bulk.insert_rows(conn, vm_shapes, ("digest", "cluster_id", *SHAPE), new.values())
-        ids |= look_up(conn, vm_shapes, ("digest", "id"), "digest", new)
+        ids |= bulk.ids_of(conn, vm_shapes, new)
     return {shape: ids[key] for key, shape in by_digest.items()}
 
 
 def enrol(conn: Connection, cluster_id: int, uuids: Collection[str]) -> dict[str, Vm]:
     """By UUID. New ones are stored."""
-
-    def known(wanted: Collection[str]) -> dict[str, Vm]:
-        found = map(Vm._make, look_up(conn, vms, Vm._fields, "uuid", wanted))
-        return {vm.uuid: vm for vm in found if vm.cluster_id == cluster_id}
-
-    found = known(uuids)
-    if new := [uuid for uuid in uuids if uuid not in found]:
-        bulk.insert(conn, vms, {"cluster_id": [cluster_id] * len(new), "uuid": new})
-        found |= known(new)
-    return found
+    return {vm.uuid: vm for vm in map(Vm._make, find_or_add(conn, vms, cluster_id, "uuid", uuids))}
 
 
 def with_reports_before(conn: Connection, month: int) -> list[Vm]:
@@ -112,13 +103,13 @@ def with_reports_before(conn: Connection, month: int) -> list[Vm]:
     return list(map(Vm._make, conn.execute(select(*vms.c[Vm._fields]).where(vms.c.id.in_(old)))))
 
 
-def set_meters(conn: Connection, meters: Iterable[tuple[Vm, int, Meter | None]]) -> None:
+def new_meters(meters: Iterable[tuple[Vm, int, Meter | None]]) -> Merge:
     """Each is a VM, the time of its last report, and its meter."""
     rows = [
         (vm.id, vm.cluster_id, vm.uuid, last, meter and json.dumps(meter), None)
         for vm, last, meter in meters
     ]
-    merge(conn, vms, rows, {"measured": _REPLACED, "meter": _REPLACED})
+    return Merge(vms, rows, {"measured": _REPLACED, "meter": _REPLACED})
 
 
 def set_pruned_meters(conn: Connection, meters: Mapping[int, Meter]) -> None:
@@ -161,18 +152,18 @@ def clear_months(conn: Connection, vm_ids: Iterable[int], first_month: int) -> N
     conn.execute(delete(vm_months).where(own, vm_months.c.month + 0 >= first_month))
 
 
-def add_months(conn: Connection, months: Months) -> None:
-    """Add to what is there. The status and the start are replaced."""
+def added_months(months: Months) -> Merge:
+    """It adds to what is there. The status and the start are replaced."""
     rows = [(*key, m.status, m.started, *m.used, m.doubts) for key, m in months.items()]
-    merge(conn, vm_months, rows, {"status": _REPLACED, "started": _REPLACED} | _ADDED)
+    return Merge(vm_months, rows, {"status": _REPLACED, "started": _REPLACED} | _ADDED)
 
 
-def note_months(
-    conn: Connection, cluster_id: int, measured: Mapping[tuple[int, str], bool], message_id: int
-) -> None:
+def changed_months(
+    cluster_id: int, measured: Mapping[tuple[int, str], bool], message_id: int
+) -> Merge:
     """These months and services have changed. Each comes with whether a VM was measured in it."""
     rows = [(cluster_id, *key, flag, False, message_id) for key, flag in measured.items()]
-    merge(conn, cloud_months, rows, {"measured": "{old} OR {new}", "message_id": _REPLACED})
+    return Merge(cloud_months, rows, {"measured": "{old} OR {new}", "message_id": _REPLACED})
 
 
 def set_summarised(conn: Connection, cluster_id: int, month: int, services: Iterable[str]) -> None:

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from apel.db import bulk, state, submissions
 from apel.db.schema import clusters
 from apel.model.errors import Unavailable
 from apel.model.times import DAY_S, first_day
+
+_ONE = select(clusters).where(clusters.c.id == bindparam("id"))
 
 
 class Cluster(NamedTuple):
@@ -53,7 +55,7 @@ def by_id(conn: Connection, ids: Iterable[int] | None = None) -> dict[int, Clust
 
 
 def get(conn: Connection, cluster_id: int) -> Cluster:
-    if not (row := conn.execute(select(clusters).where(clusters.c.id == cluster_id)).first()):
+    if not (row := conn.execute(_ONE, {"id": cluster_id}).first()):
         raise Unavailable("a cluster has just been renamed; run this again")
     return Cluster(**row._mapping)
 

@@ -51,10 +51,14 @@ class Interned:
     def nodes(self, conn: Connection, cluster_id: int, rows: Sequence[Values]) -> list[int]:
         return self._numbers(conn, nodes, Node._fields, cluster_id, rows)
 
+    def remembered(self, table: Table, cluster_id: int) -> dict[Values, int]:
+        """Ids by their rows' values, for the caller to add to. See `spoil_caches`."""
+        return self._ids.setdefault((table.name, cluster_id), {})
+
     def _numbers(
         self, conn: Connection, table: Table, names: Values, cluster_id: int, rows: Sequence[Values]
     ) -> list[int]:
-        known = self._ids.setdefault((table.name, cluster_id), {})
+        known = self.remembered(table, cluster_id)
         with suppress(KeyError):
             return list(map(known.__getitem__, rows))
         new = [row for row in rows if row not in known]
@@ -68,6 +72,7 @@ class Interned:
 
 
 def spoil_caches(conn: Connection) -> None:
+    """Call this in any transaction that changes or deletes rows whose ids may be remembered."""
     state.put(conn, state.GENERATION, state.get(conn, state.GENERATION, 0) + 1)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from sqlalchemy import Connection, Engine, func, select
+from sqlalchemy import Connection, Engine
 
 from apel.db.connect import LOCK_WAIT_S, sqlite_path
 from apel.db.sqlite_file import wait_for_lock
@@ -19,10 +19,12 @@ _SPACE = 0x6170656C  # "apel"
 _SCHEMA, _SENDING, _SUMMARISER, _WRITERS = -4, -3, -2, -1
 
 
-def _take(conn: Connection, number: int, shared: bool = False) -> None:
+def _take(conn: Connection, *numbers: int, shared: int | None = None) -> None:
+    """In one round trip: the shared one first, and then the others in the order given."""
     if conn.dialect.name == "postgresql":
-        lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
-        conn.execute(select(lock(_SPACE, number)))
+        calls = [f"pg_advisory_xact_lock_shared({_SPACE}, {shared:d})"] if shared else []
+        calls += [f"pg_advisory_xact_lock({_SPACE}, {number:d})" for number in numbers]
+        conn.exec_driver_sql("; ".join(f"SELECT {call}" for call in calls))
 
 
 def schema(conn: Connection) -> None:
@@ -37,9 +39,7 @@ def summariser(conn: Connection) -> None:
 
 def clusters(conn: Connection, ids: Iterable[int]) -> None:
     """Make this the only writer of these clusters' events."""
-    _take(conn, _WRITERS, shared=True)
-    for number in sorted(set(ids)):
-        _take(conn, number)
+    _take(conn, *sorted(set(ids)), shared=_WRITERS)
 
 
 def all_clusters(conn: Connection) -> None:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from apel.db import bulk
 from apel.db.schema import state
@@ -13,6 +13,8 @@ SEALED_BEFORE = "sealed before"  # a month
 FORGOTTEN_BEFORE = "identities removed before"  # a month
 GENERATION = "generation"  # goes up when identities are removed or moved, which spoils cached ids
 
+_VALUE = select(state.c.value).where(state.c.name == bindparam("name"))
+
 
 def multipliers_of(cluster_id: int) -> str:
     """The name under which a cluster's last answer from qhost is kept."""
@@ -21,7 +23,7 @@ def multipliers_of(cluster_id: int) -> str:
 
 def get(conn: Connection, name: str, default: Any = None) -> Any:
     """The value that was last put under the name, as JSON gives it back: a tuple is a list."""
-    text = conn.scalar(select(state.c.value).where(state.c.name == name))
+    text = conn.scalar(_VALUE, {"name": name})
     return default if text is None else json.loads(text)
 
 

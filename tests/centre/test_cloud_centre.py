@@ -195,6 +195,17 @@ def test_pruning_keeps_the_totals_and_seals_the_months(site, monkeypatch):
     assert "Ada" not in everything_stored(site)
 
 
+def test_a_consumer_that_runs_through_a_prune_forgets_the_shapes_that_went(lite, monkeypatch):
+    lite.receive()
+    with connect.opened(connect.database_url(lite.db)) as engine:
+        loader = Loader(engine, Verifier(Endpoint(addresses=(), allow_unsigned=True)))
+        loader.take(Parcel("july", message(vm(24, GlobalUserName=ADA)).encode()))
+        monkeypatch.setattr(time, "time", lambda: at("09-15"))
+        connect.transact(engine, lambda conn: kinds.prune(conn, 202608, 202608))
+        loader.take(Parcel("august", message(vm(78, GlobalUserName=ADA)).encode()))
+    assert usage(lite, cloud, "dn", "wall_s", H, period="2026-08") == {ADA: 30}
+
+
 def test_one_person_is_erased_for_good_and_the_totals_stay(site):
     site.receive(*EVERYTHING, PERSONAL)
     passed_on(site, send="kinds = cloud-summaries")
@@ -251,3 +262,10 @@ def test_the_views_have_apel_s_columns(site):
         "SITE-A later None HEPSPEC 12.5",
     ]
     assert rows("StopLine, Parsed", "VProcessedFiles") == ["2 2"]
+
+
+def test_the_outbox_takes_a_period_as_the_other_commands_do(lite):
+    lite.receive(message(vm(24)))
+    passed_on(lite)
+    assert lite.json("outbox", "--month", "2026-Q3") == lite.json("outbox") != []
+    assert lite.json("outbox", "--month", "2026-08") == []

@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 from apel.centre.kinds import cloud_forwarding as forwarding
 from apel.centre.kinds.base import OLDER, SEALED, Arrival, Dropped, RecordKind
 from apel.db import cloud_retention, cloud_vms
+from apel.db.cloud_batches import merge
 from apel.db.cloud_vms import Booked, Months, Stored, Vm, meter_of
 from apel.db.clusters import Cluster
-from apel.db.schema import vm_reports
+from apel.db.schema import vm_reports, vm_shapes
 from apel.messages import cloud
 from apel.messages.body import Body
 from apel.messages.cloud import COMPLETED, REPORTS, Report
@@ -56,10 +57,12 @@ class Machines(RecordKind):
                 anew.append(vm)
         if anew:
             _book_anew(conn, books, anew, arrival)
-        if new:
-            cloud_vms.set_meters(conn, books.meters)
-            cloud_vms.add_months(conn, books.months)
-            cloud_vms.note_months(conn, site.id, books.measured, arrival.message_id)
+        merge(
+            conn,
+            cloud_vms.new_meters(books.meters),
+            cloud_vms.added_months(books.months),
+            cloud_vms.changed_months(site.id, books.measured, arrival.message_id),
+        )
         return dropped
 
     def prune(self, conn: Connection, before: int, identities_before: int) -> None:
@@ -99,7 +102,9 @@ def _rows(
     conn: Connection, site: Cluster, records: Sequence[Report], vms: dict[str, Vm], arrival: Arrival
 ) -> Iterator[Stored]:
     shapes = list(map(cloud_vms.shape_of, records))
-    shape_ids = cloud_vms.shape_ids(conn, site.id, shapes)
+    shape_ids = arrival.interned.remembered(vm_shapes, site.id)
+    if unknown := [shape for shape in shapes if shape not in shape_ids]:
+        shape_ids |= cloud_vms.shape_ids(conn, site.id, unknown)
     for report, shape in zip(records, shapes, strict=True):
         measured = report.measured
         yield Stored(

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 from apel.centre.kinds import cloud_forwarding as forwarding
 from apel.centre.kinds.base import OLDER, SEALED, Arrival, Dropped, RecordKind
 from apel.db import bulk, cloud_retention, cloud_summaries, cloud_vms, received, schema, state
+from apel.db.cloud_batches import merge
 from apel.db.cloud_summaries import SUMS, SiteMonth
 from apel.db.clusters import Cluster
 from apel.messages import cloud
@@ -41,7 +42,7 @@ class Summaries(RecordKind):
         rows = [row | {"erased": row["digest"] in erased} for row in rows]
         older = received.keep_newest(conn, schema.cloud_summaries, rows)
         changed = {(each.month, each.service): False for each in records}
-        cloud_vms.note_months(conn, site.id, changed, arrival.message_id)
+        merge(conn, cloud_vms.changed_months(site.id, changed, arrival.message_id))
         for month in {each.month for each in records}:
             stored = cloud_summaries.received(conn, site.id, month)
             void = _void(stored)
