@@ -11,7 +11,7 @@ from apel.model.erased import Erased, Name
 
 NAMES = "erased names"
 LEFT = "left at the centre"
-_IN_RECORDS = ("record", "body", "reason", "state", "name")
+_IN_RECORDS = ("record", "body", "reason", "name")
 
 
 class Left(NamedTuple):

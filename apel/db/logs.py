@@ -17,6 +17,7 @@ from sqlalchemy import (
 
 from apel.db import bulk, erased
 from apel.db.schema import files, logs, sources, spans
+from apel.model.text import decode, encode
 
 _CHECKPOINT = ("position", "line", "state", "seen", "tail", "sums")
 _MOST_TRIED = 20  # a file that is not found among them is read anew, and gives duplicates
@@ -145,7 +146,7 @@ def last_ends(conn: Connection) -> dict[int, int]:
 
 
 def keep_head(conn: Connection, log_id: int, head: bytes) -> None:
-    head = erased.known(conn).data(head)
+    head = encode(erased.known(conn).prose(decode(head)))
     conn.execute(
         update(logs).where(logs.c.id == log_id).values(head=func.coalesce(logs.c.head, head))
     )

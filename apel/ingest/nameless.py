@@ -18,8 +18,8 @@ def nameless(conn: Connection, batch: Batch) -> Batch:
         columns["job"] = names.texts(columns["job"])
     if any(events.get("name", ())):
         theirs = [is_erased(names.identity(each)) for each in batch.identities]
-        named = zip(names.texts(events["name"]), events["identity_id"], strict=True)
-        events["name"] = [None if theirs[identity] else name for name, identity in named]
+        named = zip(events["name"], events["identity_id"], strict=True)
+        events["name"] = [None if theirs[n] else name and names.prose(name) for name, n in named]
     return replace(
         batch,
         events=events,

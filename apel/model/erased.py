@@ -76,7 +76,7 @@ class Erased:
         return self._whole.get(_digest(self.salt, storable(name)), name) if self and name else name
 
     def text(self, text: str) -> str:
-        """A name counts where no letter or digit touches it."""
+        """A name counts where no letter or digit touches it, unless it is a key, as in `user=`."""
         for number in self._erasures_in(text):
             parts, done = [], 0
             for start, end, stand_in in sorted(self._spans(text, number), key=_longest_first):
@@ -122,7 +122,7 @@ class Erased:
                 before = text[start - 1 : start] if text[start : start + 1].isalnum() else ""
                 if number != erasure or start < 0 or before.isalnum():
                     continue
-                is_whole = not text[end : end + 1].isalnum()
+                is_whole = not (after := text[end : end + 1]).isalnum() and after != "="
                 if is_whole and _digest(self.salt, text[start:end]) == name.digest:
                     yield start, end, name.stand_in
 

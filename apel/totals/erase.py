@@ -25,7 +25,7 @@ from apel.db import (
 from apel.db.erased import Left
 from apel.model.erased import NAMED_AFTER, PERSON, Erased, is_erased
 from apel.model.events import Identity
-from apel.model.text import decode
+from apel.model.text import decode, encode
 from apel.policy.attribution import FIRST_FIELDS, Attribution
 from apel.policy.model import Policy
 from apel.totals import erase_policy, erase_sent
@@ -33,13 +33,13 @@ from apel.totals.apply import Proposal, apply
 from apel.totals.erase_names import Person, holding
 from apel.totals.summariser import summarise
 
+# A parser's `state` is a log's header, by which the rest of the log is read. It stays.
 _TEXTS = {
     "submissions": ("job", "logged_job"),
     "conflicts": ("job",),
     "skips": ("job", "reason"),
-    "rejects": ("record", "reason", "state"),
+    "rejects": ("record", "reason"),
     "refused": ("name", "body", "reason"),
-    "logs": ("head", "state"),
     "messages": ("name",),
     "outbox": ("problem",),
     "sources": ("problem",),
@@ -84,6 +84,7 @@ def erase(conn: Connection, who: Person) -> Erasure:
             ids.setdefault(table.name, set()).update(row[0] for row in rows)
     changed["events"] += _follow(conn, ids["identities"], ids["owners"])
     rewrite(schema.events.c.name, names.prose)
+    rewrite(schema.logs.c.head, lambda head: encode(names.prose(decode(head))))
     for title, columns in _TEXTS.items():
         for name in columns:
             rewrite(schema.metadata.tables[title].c[name], partial(_in_text, names))

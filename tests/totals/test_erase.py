@@ -198,6 +198,13 @@ def test_at_a_centre_messages_that_come_again_bring_no_name_back(new_site, lite,
     assert (naming(centre), figures(centre)) == (set(), before)
 
 
+def test_a_centre_that_has_erased_a_vo_still_agrees_with_the_site(lite, tmp_path):
+    centre = type(lite)(tmp_path / "centre")
+    deliver(grid_site(lite), centre)
+    erase(centre)
+    assert {row["state"] for row in centre.json("sync")} == {"agrees"}
+
+
 def test_it_waits_while_the_centre_has_an_older_figure_under_the_name(lite):
     blocked(grid_site(lite))
     lite.write("late", pbs(9, user=NAME, group=NAME) + pbs(10, user="bob", group="bob"))
@@ -275,9 +282,25 @@ def test_a_long_name_goes_from_within_a_job_name(lite):
              for n, title in enumerate(titles, 2))  # fmt: skip
     lite.write("log", pbs(1, user=NAME) + "".join(named))
     lite.run("parse")
+    lite.write("log", pbs(9, wall=-5), append=True)  # so that the log's head is kept
+    lite.run("parse", status=3)
     erase(lite)
-    names = lite.sql("SELECT name FROM events WHERE name IS NOT NULL")
-    assert {STAND_IN.sub("X", name) for (name,) in names} == {"X2026", "runX", f"{NAME}a1"}
+    for _ in "erased", "read again":
+        names = lite.sql("SELECT name FROM events WHERE name IS NOT NULL")
+        assert {STAND_IN.sub("X", name) for (name,) in names} == {"X2026", "runX", f"{NAME}a1"}
+        assert naming(lite, [f"{NAME}2026"]) == set()
+        lite.run("parse", "--replace", status=3)
+
+
+def test_a_user_named_as_a_column_leaves_the_log_readable(lite):
+    lite.publish(source="type = slurm\n")
+    line = "{}|{}|2026-03-02T10:00:00|2026-03-02T10:01:40|00:01:40|00:01:00|1|COMPLETED\n".format
+    lite.write("log", "JobID|User|Start|End|Elapsed|TotalCPU|NCPUS|State\n" + line(1, "user"))
+    lite.run("parse")
+    erase(lite, "user")
+    lite.write("log", line(2, "bob"), append=True)
+    lite.run("parse")
+    assert {STAND_IN.sub("X", name) for name in lite.by("user")} == {"X", "bob"}
 
 
 def test_budgets_keep_what_was_spent(lite):
@@ -323,6 +346,7 @@ def test_a_filter_by_their_own_vo_stops_it(lite):
     ("text", "expected"),
     [
         ("ann", "X"),
+        ("ann=ann", "ann=X"),
         ("/home/Ann/run_ann.sh", "/home/X/run_X.sh"),
         ("planning anna ann2", "planning anna ann2"),
         ('"dn=/CN=Ann Lee" x/CN=Ann Leeds', '"dn=Y" x/CN=X Leeds'),
