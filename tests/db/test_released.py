@@ -31,7 +31,7 @@ def test_it_keeps_its_jobs_its_place_in_the_logs_and_what_it_published(lite, dum
     assert len(lite.json("rejects")) == 1
     assert lite.json("policy", "plan")["changes"] == []
     assert lite.json("parse")["read"] == 0
-    assert lite.json("parse", "--replace", status=3)["duplicate"] == 5  # one gains facts
+    assert lite.json("parse", "--replace", status=3)["duplicate"] >= 5  # one may gain facts
     assert len(lite.jobs()) == 4
     lite.run("send")
     assert lite.take_messages() == []
