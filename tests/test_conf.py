@@ -115,7 +115,9 @@ def test_compute_elements_share_a_database_and_reach_a_centre(host, postgres, mo
         element = host("compute-element.cfg", f"ce{number}", shared, ce1=f"ce{number}")
         jobs = ad(number, **token) + ad(10 + number, end=APRIL, **token)
         element.write("../var/lib/condor/spool/history", jobs)
-        assert element.run("check").stdout.endswith("0 faults, 0 warnings\n")
+        said = element.run("check").stdout  # the publisher's rule is not in force yet
+        assert "0 faults" in said
+        assert token["AuthTokenIssuer"] in said
         assert element.run("run").output == ""
     publisher = host("publisher.cfg", "publisher", shared)
     assert publisher.run("run").output == ""

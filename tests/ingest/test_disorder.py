@@ -6,6 +6,7 @@ import json
 import random
 import time
 from contextlib import suppress
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -110,7 +111,7 @@ def test_each_job_is_stored_once_with_its_values(site, kind, record, seed):
 SAMPLES = [
     *(
         path
-        for path in sorted(WRITTEN.iterdir())
+        for path in sorted(filter(Path.is_file, WRITTEN.iterdir()))
         if path.suffix != ".msg" and path.stat().st_size < 50_000
     ),
     *(
