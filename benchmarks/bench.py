@@ -138,7 +138,7 @@ class Bench:
         words = self.baseline / writer, name, self.jobs(full_size), 1, path
         printed = json.loads(subprocess.check_output([sys.executable, *map(str, words)]))
         os.sync()
-        return path, Totals(*(printed[name] for name in Totals._fields))
+        return path, Totals(*(printed[name] for name in ("jobs", "wall", "cpu", "core_seconds")))
 
     def bare_loop(self, kind: str, log: Path) -> float:
         """Time the baseline's loop, which stores and sums the jobs, and checks nothing."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, exists, func, or_, select
 
 from apel.db import bulk, rated, schema, sums
 from apel.db.measures import MEASURES, PUBLISHED, factors, in_sql, quantities
@@ -121,6 +121,12 @@ def unspread_months(conn: Connection, days: range) -> list[int]:
     return sorted(
         set(map(month_of, conn.scalars(select(overview.c.day).where(*unspread).distinct())))
     )
+
+
+def any_cost_or_energy(conn: Connection) -> bool:
+    """Whether any usage can have a price or an energy. This is quick to tell."""
+    columns = rates.c.core_price, rates.c.core_watts, rates.c.gpu_watts, overview.c.energy_j
+    return any(conn.scalar(select(exists().where(each.is_not(None)))) for each in columns)
 
 
 def _of_events(

@@ -166,7 +166,7 @@ def _coverage(
     lacking = {"cost": "price", "energy_kwh": "watts", "co2_kg": "watts or carbon intensity"}
     wanted = [name for name in lacking if name in figures]
     by_department = "department" in map(_column, keys)
-    if not (wanted or by_department):
+    if not (by_department or (wanted and queries.any_cost_or_energy(conn))):
         return []
     parts = "measured_kwh", "estimated_kwh"
     groups = grouped(conn, ["department"], selection, [*wanted, *parts], spread)
