@@ -55,7 +55,9 @@ def checked_name(text: str) -> str:
 def split_list(text: str) -> tuple[str, ...]:
     """The words of a list, whatever usual marks stand between and around them."""
     plain = unicodedata.normalize("NFKC", text) if re.search("[\uff01-\uff5e]", text) else text
-    visible = "".join(each for each in plain if unicodedata.category(each) != "Cf")
+    visible = (
+        plain if plain.isascii() else "".join(c for c in plain if unicodedata.category(c) != "Cf")
+    )
     return tuple(_WORD.findall(visible))
 
 
