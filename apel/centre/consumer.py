@@ -1,17 +1,20 @@
-"""Take parcels until told to stop: commit each, and only then acknowledge it."""
+"""Take parcels until told to stop: commit them, and only then acknowledge them."""
 
 import logging
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import tee
 
 from sqlalchemy import Engine
 
 from apel.centre.attention import WHY_DROPPED
 from apel.centre.kinds.base import OLDER
-from apel.centre.load import Loaded, Loader
+from apel.centre.load import Loader
 from apel.centre.statements import WITHDRAWN
+from apel.centre.write import Loaded
 from apel.db.migrate import database
 from apel.model.endpoint import Endpoint
 from apel.model.errors import Unavailable
@@ -20,7 +23,7 @@ from apel.model.times import month_text
 from apel.settings.model import Settings
 from apel.totals.apply import refresh
 from apel.transport import connect
-from apel.transport.base import Receiver
+from apel.transport.base import Parcel, Receiver
 from apel.transport.label import without_label
 from apel.transport.verifying import Verifier
 
@@ -85,6 +88,13 @@ def _count(counts: Counts, name: str, loaded: Loaded) -> None:
             log.warning("%s", printable(f"{name}: {what}"))
 
 
+def _with_those_behind(first: Parcel, link: Receiver, stop: threading.Event) -> Iterator[Parcel]:
+    """Each is taken only when it is asked for."""
+    yield first
+    while not stop.is_set() and (parcel := link.take_another()):
+        yield parcel
+
+
 def _take(
     engine: Engine,
     loader: Loader,
@@ -97,9 +107,11 @@ def _take(
     summarised, stale = time.monotonic(), True
     while not stop.is_set():
         if parcel := link.take(wait_s):
-            loaded = loader.take(parcel)
+            waiting, taken = tee(_with_those_behind(parcel, link, stop))
+            outcomes = loader.take(waiting)
             link.acknowledge()
-            _count(counts, parcel.name, loaded)
+            for loaded in outcomes:
+                _count(counts, next(taken).name, loaded)
             stale = True
         elif drain:
             return

@@ -62,7 +62,8 @@ class Batch:
         lifts, named, lift = dict(self.stream.lifts), self._label.statements, 0
         for statement in reversed(named):
             if statement not in lifts and statement == named[0]:
-                lift = max(lift, received.latest(self._conn, cluster_ids).revision + 1 - statement)
+                last = max(received.latest(self._conn, cluster_ids).revisions.values(), default=0)
+                lift = max(lift, last + 1 - statement)
             lift = lifts.setdefault(statement, lift)
         if lifts != self.stream.lifts:
             self._change(lifts=dict(list(lifts.items())[-_MOST_KEPT:]))

@@ -1,10 +1,11 @@
-"""Look up and merge a hundred rows at a time, which is how cloud records come.
+"""Look up and merge rows by the hundred, which is how cloud records come.
 
 At that size building a statement and adapting its values would cost more than running it.
 """
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table
@@ -21,24 +22,20 @@ class Merge(NamedTuple):
     changes: Mapping[str, str]
 
 
-def find_or_add(
-    conn: Connection, table: Table, cluster_id: int, key: str, values: Collection[str]
-) -> Sequence[Any]:
-    """A cluster's whole rows whose key is one of these distinct texts. New ones are stored."""
-    names, own = ", ".join(table.c.keys()), f"cluster_id = {cluster_id:d}"
-    find = f"SELECT {names} FROM {table.name} WHERE {own} AND {key}"
-    add = f"INSERT INTO {table.name} (cluster_id, {key}) SELECT {cluster_id:d}, value FROM"
-    if conn.dialect.name == "postgresql":
-        # The subquery hides the values, each of which the planner would weigh.
-        statement = (
-            f"WITH found AS ({find} = ANY((SELECT %(keys)s::text[])::text[])), added AS ({add} "
-            f"unnest(%(keys)s::text[]) AS value WHERE value NOT IN (SELECT {key} FROM found) "
-            f"RETURNING {names}) SELECT * FROM found UNION ALL SELECT * FROM added"
-        )
-        return conn.exec_driver_sql(statement, {"keys": _array(values)}).all()
-    listed = (json.dumps(list(values)),)
-    conn.exec_driver_sql(f"{add} json_each(?) WHERE true ON CONFLICT DO NOTHING", listed)
-    return conn.exec_driver_sql(f"{find} IN (SELECT value FROM json_each(?))", listed).all()
+def find(
+    conn: Connection, table: Table, cluster_ids: Iterable[int], key: str, values: Sequence[str]
+) -> list[tuple[Any, ...]]:
+    """These clusters' whole rows whose key is one of these texts."""
+    # The sum makes it a filter, and not a probe for each cluster and key.
+    own = f"cluster_id + 0 IN ({', '.join(f'{each:d}' for each in cluster_ids)})"
+    query = f"SELECT {', '.join(table.c.keys())} FROM {table.name} WHERE {own} AND {key}"
+    with closing(conn.connection.cursor()) as cursor:
+        if conn.dialect.name == "postgresql":
+            # The subquery hides the values, each of which the planner would weigh.
+            cursor.execute(f"{query} = ANY((SELECT %s::text[])::text[])", (_array(values),))
+        else:
+            cursor.execute(f"{query} IN (SELECT value FROM json_each(?))", (json.dumps(values),))
+        return list(cursor.fetchall())
 
 
 def merge(conn: Connection, *merges: Merge) -> None:
@@ -70,11 +67,10 @@ def _statement(conn: Connection, merge: Merge) -> str:
     return _STATEMENTS[known_by]
 
 
-def _array(values: Collection[Any]) -> str:
+def _array(values: Sequence[Any]) -> str:
     """PostgreSQL's text for an array of one type. It is passed as a parameter."""
-    texts = [each for each in values if type(each) is str]
-    if not texts:
-        return f"{{{json.dumps(list(values))[1:-1]}}}"
-    if '"' in (joined := "".join(texts)) or "\\" in joined:
-        values = [each and each.translate(_QUOTED) for each in values]
-    return "{" + ",".join(["NULL" if each is None else f'"{each}"' for each in values]) + "}"
+    written = json.dumps(values, separators=(",", ":"), ensure_ascii=False)
+    if "\\" not in written:
+        return f"{{{written[1:-1]}}}"  # the two differ only in their escapes
+    texts = ["NULL" if each is None else f'"{each.translate(_QUOTED)}"' for each in values]
+    return f"{{{','.join(texts)}}}"

@@ -1,7 +1,7 @@
 """VMs, their reports, and their usage by month. The caller holds the site's lock."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from sqlalchemy import Connection, and_, delete, func, select, update
 from sqlalchemy.sql.expression import Select
 
 from apel.db import bulk
-from apel.db.cloud_batches import Merge, find_or_add
+from apel.db.cloud_batches import Merge, find
 from apel.db.schema import cloud_months, clusters, vm_months, vm_reports, vm_shapes, vms
 from apel.messages.cloud import Report
 from apel.model.cloud_meter import COUNTERS, Counters, Meter
@@ -19,7 +19,7 @@ shape_of = attrgetter(*SHAPE)
 
 
 class Vm(NamedTuple):
-    """A row of `vms`. Read its meters with `meter_of`."""
+    """A row of `vms`. Read its meters with `meters_of`."""
 
     id: int
     cluster_id: int
@@ -65,10 +65,18 @@ class Booked(NamedTuple):
     doubts: int
 
 
+class Changed(NamedTuple):
+    """What is noted in a row of `cloud_months`."""
+
+    measured: bool  # some VM was, in that month
+    message_id: int
+
+
 Months = dict[tuple[int, int, int], Booked]  # by VM, month and shape
 
 _KEY = ("vm_id", "measured")
 _COLUMNS = tuple(vm_reports.c.keys())
+_UNREAD = json.dumps(Meter())
 _REPLACED = "{new}"
 _ADDED = dict.fromkeys((*COUNTERS, "doubts"), "COALESCE({old} + {new}, {old}, {new})")
 _STORED = select(vm_reports, *vm_shapes.c["service", "cores"], vm_shapes.c.digest.is_(None)).join(
@@ -76,11 +84,19 @@ _STORED = select(vm_reports, *vm_shapes.c["service", "cores"], vm_shapes.c.diges
 )
 
 
-def meter_of(text: str | None) -> Meter:
-    """One that has read nothing if there is no text."""
-    if not text:
-        return Meter()
-    return Meter._make([tuple(each) if type(each) is list else each for each in json.loads(text)])
+def meters_of(texts: Iterable[str | None]) -> list[Meter]:
+    """One that has read nothing where there is no text. One call of `json` does for them all."""
+    stored = json.loads(f"[{','.join([text or _UNREAD for text in texts])}]")
+    return [
+        Meter(time, tuple(counters), tuple(booked), *more)
+        for time, counters, booked, *more in stored
+    ]
+
+
+def _texts(meters: Iterable[Meter | None]) -> list[str | None]:
+    """A meter holds no text, so one call of `json` can write them all, with "" between."""
+    joined = json.dumps([part for meter in meters for part in (meter, "")], separators=(",", ":"))
+    return [None if text == "null" else text for text in f"{joined[1:-1]},".split(',"",')[:-1]]
 
 
 def shape_ids(conn: Connection, cluster_id: int, shapes: Iterable[Any]) -> dict[Any, int]:
@@ -93,9 +109,20 @@ def shape_ids(conn: Connection, cluster_id: int, shapes: Iterable[Any]) -> dict[
     return {shape: ids[key] for key, shape in by_digest.items()}
 
 
-def enrol(conn: Connection, cluster_id: int, uuids: Collection[str]) -> dict[str, Vm]:
-    """By UUID. New ones are stored."""
-    return {vm.uuid: vm for vm in map(Vm._make, find_or_add(conn, vms, cluster_id, "uuid", uuids))}
+def enrol(conn: Connection, keys: Sequence[tuple[int, str]]) -> list[Vm]:
+    """The VM of each site's id and UUID. New ones are stored."""
+    found = _by_uuid(conn, keys)
+    if new := [key for key in dict.fromkeys(keys) if key not in found]:
+        bulk.insert_rows(conn, vms, ("cluster_id", "uuid"), new)
+        found |= _by_uuid(conn, new)
+    return list(map(found.__getitem__, keys))
+
+
+def _by_uuid(conn: Connection, keys: Sequence[tuple[int, str]]) -> dict[tuple[int, str], Vm]:
+    """It may have others, where two of the sites use one UUID."""
+    cluster_ids, uuids = zip(*keys, strict=True)
+    found = list(map(Vm._make, find(conn, vms, set(cluster_ids), "uuid", uuids)))
+    return dict(zip(map(attrgetter("cluster_id", "uuid"), found), found, strict=True))
 
 
 def with_reports_before(conn: Connection, month: int) -> list[Vm]:
@@ -103,17 +130,18 @@ def with_reports_before(conn: Connection, month: int) -> list[Vm]:
     return list(map(Vm._make, conn.execute(select(*vms.c[Vm._fields]).where(vms.c.id.in_(old)))))
 
 
-def new_meters(meters: Iterable[tuple[Vm, int, Meter | None]]) -> Merge:
+def new_meters(meters: Sequence[tuple[Vm, int, Meter | None]]) -> Merge:
     """Each is a VM, the time of its last report, and its meter."""
+    texts = _texts([meter for _, _, meter in meters])
     rows = [
-        (vm.id, vm.cluster_id, vm.uuid, last, meter and json.dumps(meter), None)
-        for vm, last, meter in meters
+        (vm.id, vm.cluster_id, vm.uuid, last, text, None)
+        for (vm, last, _), text in zip(meters, texts, strict=True)
     ]
     return Merge(vms, rows, {"measured": _REPLACED, "meter": _REPLACED})
 
 
 def set_pruned_meters(conn: Connection, meters: Mapping[int, Meter]) -> None:
-    rows = [(json.dumps(meter), vm_id) for vm_id, meter in meters.items()]
+    rows = list(zip(_texts(meters.values()), meters, strict=True))
     bulk.update_rows(conn, vms, ("pruned_meter",), ("id",), rows)
 
 
@@ -138,12 +166,14 @@ def reports_of(conn: Connection, vm_ids: Iterable[int]) -> Iterator[Stored]:
 
 def add_reports(conn: Connection, new: Sequence[Stored], replaced: Sequence[Stored]) -> None:
     bulk.delete_rows(conn, vm_reports, _KEY, [(each.vm_id, each.measured) for each in replaced])
-    bulk.insert_rows(conn, vm_reports, _COLUMNS, list(map(attrgetter(*_COLUMNS), new)))
+    if new:
+        columns = dict(zip(Stored._fields, zip(*new, strict=True), strict=True))
+        bulk.insert(conn, vm_reports, {name: columns[name] for name in _COLUMNS})
 
 
-def restamp(conn: Connection, reports: Iterable[Stored], column: str, value: int) -> None:
-    """Give them another revision or message."""
-    rows = [(value, each.vm_id, each.measured) for each in reports]
+def restamp(conn: Connection, column: str, values: Iterable[tuple[Stored, int]]) -> None:
+    """Give each report another revision or message."""
+    rows = [(value, each.vm_id, each.measured) for each, value in values]
     bulk.update_rows(conn, vm_reports, (column,), _KEY, rows)
 
 
@@ -158,11 +188,9 @@ def added_months(months: Months) -> Merge:
     return Merge(vm_months, rows, {"status": _REPLACED, "started": _REPLACED} | _ADDED)
 
 
-def changed_months(
-    cluster_id: int, measured: Mapping[tuple[int, str], bool], message_id: int
-) -> Merge:
-    """These months and services have changed. Each comes with whether a VM was measured in it."""
-    rows = [(cluster_id, *key, flag, False, message_id) for key, flag in measured.items()]
+def changed_months(changed: Mapping[tuple[int, int, str], Changed]) -> Merge:
+    """By site, month and service."""
+    rows = [(*key, each.measured, False, each.message_id) for key, each in changed.items()]
     return Merge(cloud_months, rows, {"measured": "{old} OR {new}", "message_id": _REPLACED})
 
 

@@ -1,7 +1,7 @@
 """What has reached a centre."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -14,11 +14,11 @@ from sqlalchemy import (
     insert,
     or_,
     select,
-    text,
     update,
 )
 
 from apel.db import bulk
+from apel.db.cloud_batches import Merge, merge
 from apel.db.schema import (
     clusters,
     dropped,
@@ -39,16 +39,15 @@ from apel.model.times import DAY_S
 
 # These run for each message, and building one costs more than running it.
 _ADD_MESSAGE = insert(messages)
-_SITE_HEARD = update(clusters).where(clusters.c.id == bindparam("cluster_id"))
-_KIND_HEARD = text(
-    "INSERT INTO heard (cluster_id, kind, heard_at, revision) "
-    "VALUES (:cluster_id, :kind, :heard_at, :revision) "
-    "ON CONFLICT (cluster_id, kind) DO UPDATE SET heard_at = excluded.heard_at, revision = "
-    "CASE WHEN heard.revision < excluded.revision THEN excluded.revision ELSE heard.revision END"
-)
+_KNOWN = select(messages.c.digest).where(messages.c.digest.in_(bindparam("keys", expanding=True)))
+_THESE_SITES = clusters.c.id.in_(bindparam("ids", expanding=True))
+_SITES_HEARD = update(clusters).where(_THESE_SITES)
+_KIND_HEARD = {"heard_at": "{new}", "revision": "CASE WHEN {old} < {new} THEN {new} ELSE {old} END"}
 _LATEST = select(
-    func.max(heard.c.revision), select(func.max(refused.c.arrived_ms)).scalar_subquery()
-).where(heard.c.cluster_id.in_(bindparam("ids", expanding=True)))
+    clusters.c.id,
+    select(func.max(heard.c.revision)).where(heard.c.cluster_id == clusters.c.id).scalar_subquery(),
+    select(func.max(refused.c.arrived_ms)).scalar_subquery(),
+).where(_THESE_SITES)
 
 
 class Count(NamedTuple):
@@ -135,7 +134,7 @@ class Heard(NamedTuple):
 class Latest(NamedTuple):
     """What a message that has no revision must come after."""
 
-    revision: int  # the highest that has been loaded about some sites
+    revisions: dict[int, int]  # by site: the highest that has been loaded about it
     refused_ms: int  # when a message was last kept aside
 
 
@@ -150,8 +149,8 @@ class Drop(NamedTuple):
     doubted_at: int | None  # when that last may have cost usage
 
 
-def has_message(conn: Connection, digest: str | None) -> bool:
-    return bool(digest and bulk.ids_of(conn, messages, [digest]))
+def known_messages(conn: Connection, digests: Sequence[str]) -> set[str]:
+    return set(conn.scalars(_KNOWN, {"keys": digests})) if digests else set()
 
 
 def add_message(conn: Connection, **values: Any) -> int:
@@ -168,11 +167,12 @@ def revisions(conn: Connection, message_ids: Iterable[int]) -> dict[int, int]:
     return dict(conn.execute(select(messages.c.id, messages.c.revision).where(wanted)).all())
 
 
-def note_heard(conn: Connection, cluster_id: int, kind: str, now: int, revision: int) -> None:
-    """Both for the site and for this kind of its records."""
-    conn.execute(_SITE_HEARD, {"cluster_id": cluster_id, "heard_at": now})
-    row = {"cluster_id": cluster_id, "kind": kind, "heard_at": now, "revision": revision}
-    conn.execute(_KIND_HEARD, row)
+def note_heard(conn: Connection, kind: str, now: int, revisions: Mapping[int, int]) -> None:
+    """Both for each site and for this kind of its records. The revisions are by site."""
+    if revisions:
+        conn.execute(_SITES_HEARD, {"ids": list(revisions), "heard_at": now})
+        rows = [(cluster_id, kind, now, revision) for cluster_id, revision in revisions.items()]
+        merge(conn, Merge(heard, rows, _KIND_HEARD))
 
 
 def last_heard(conn: Connection) -> list[Heard]:
@@ -181,8 +181,11 @@ def last_heard(conn: Connection) -> list[Heard]:
 
 
 def latest(conn: Connection, cluster_ids: Iterable[int]) -> Latest:
-    revision, refused_ms = conn.execute(_LATEST, {"ids": list(cluster_ids)}).one()
-    return Latest(revision=revision or 0, refused_ms=refused_ms or 0)
+    rows = conn.execute(_LATEST, {"ids": list(cluster_ids)}).all()
+    return Latest(
+        revisions={cluster_id: revision or 0 for cluster_id, revision, _ in rows},
+        refused_ms=max((refused_ms or 0 for *_, refused_ms in rows), default=0),
+    )
 
 
 def note_dropped(

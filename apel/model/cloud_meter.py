@@ -54,11 +54,9 @@ def advance(meter: Meter, reading: Reading) -> tuple[Meter, Step]:
     if doubted:
         given = tuple(None if each and each < 0 else each for each in given)
     wall, last_wall = given[0], meter.counters[0]
-    since = reading.started or now - (wall or 0) - max(reading.suspended_s or 0, 0)
-    since = max(min(since, now), 0)
     if meter.time is None:
         meter = Meter(now, given, given, reading.cores, reading.final)
-        return meter, Step(since, now, given, doubted)
+        return meter, Step(_start(reading, wall), now, given, doubted)
     fits = wall is not None and wall <= now - meter.time + _SLACK_S
     new_life = (reading.started or 0) >= meter.time
     restarted = fits and (new_life or (wall or 0) < (last_wall or 0))
@@ -78,16 +76,26 @@ def advance(meter: Meter, reading: Reading) -> tuple[Meter, Step]:
             used[1] = round((used[0] or 0) * (reading.cores or 0))
         if _has_negative(used):
             used, doubted = [each and max(each, 0) for each in used], True
-    if meter.counters != _NOTHING:
-        since = max(since, meter.time) if restarted else meter.time
+    if meter.counters == _NOTHING:
+        since = _start(reading, wall)
+    else:
+        since = max(_start(reading, wall), meter.time) if restarted else meter.time
     step = Step(since, now, tuple(used), doubted)
     counters = [old if n is None else n for n, old in zip(given, meter.counters, strict=True)]
     booked = added(meter.booked, step.used)
     return Meter(now, tuple(counters), booked, reading.cores, reading.final), step
 
 
+def _start(reading: Reading, wall_s: int | None) -> int:
+    age_s = (wall_s or 0) + max(reading.suspended_s or 0, 0)
+    return max(min(reading.started or reading.time - age_s, reading.time), 0)
+
+
 def _has_negative(counters: Iterable[int | None]) -> bool:
-    return min(filter(None, counters), default=0) < 0
+    for each in counters:  # noqa: SIM110 (`any` takes three times as long)
+        if each and each < 0:
+            return True
+    return False
 
 
 def _is_allocation(wall_s: int | None, cpu_s: int | None, cores: float | None) -> bool:
@@ -100,13 +108,14 @@ def added(one: Counters, other: Counters) -> Counters:
     return tuple([a if b is None else (a or 0) + b for a, b in zip(one, other, strict=True)])
 
 
-def by_month(step: Step) -> Iterator[tuple[int, Counters]]:
+def by_month(step: Step) -> list[tuple[int, Counters]]:
     """The parts are whole, and add up to the step."""
-    month, done = month_of(step.start // DAY_S), [0] * len(COUNTERS)
-    if step.end <= _end_of(month):
-        yield month, step.used
-        return
-    time = step.start
+    month = month_of(step.start // DAY_S)
+    return [(month, step.used)] if step.end <= _end_of(month) else list(_cut(step))
+
+
+def _cut(step: Step) -> Iterator[tuple[int, Counters]]:
+    time, done = step.start, [0] * len(COUNTERS)
     while time < step.end:
         month = month_of(time // DAY_S)
         time = min(_end_of(month), step.end)

@@ -167,6 +167,9 @@ class AmsReceiver(_Client):
             time.sleep(min(_POLL_S, left_s))
         return self._held[1]
 
+    def take_another(self) -> None:
+        """The service would give the same one again."""
+
     def acknowledge(self) -> None:
         held, self._held = self._held, None
         if not held:

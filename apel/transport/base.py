@@ -26,8 +26,11 @@ class Receiver(Protocol):
     def take(self, wait_s: float) -> Parcel | None:
         """Return the next parcel, or None if none comes in time. Raise Unavailable on a break."""
 
+    def take_another(self) -> Parcel | None:
+        """Return one more to hold with those taken, if it can be had at once."""
+
     def acknowledge(self) -> None:
-        """Let go of the parcel last taken. Without this it comes again."""
+        """Let go of the parcels that are held. Without this they come again."""
 
     def close(self) -> None: ...
 

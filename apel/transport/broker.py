@@ -206,6 +206,9 @@ class StompReceiver:
         revision = parse_revision(headers.get(REVISION_HEADER, ""))
         return Parcel(headers.get("empa-id") or "noid", self._held.body, revision)
 
+    def take_another(self) -> None:
+        """The broker sends the next only after the acknowledgement."""
+
     def acknowledge(self) -> None:
         frame, self._held = self._held, None
         if frame is not None:

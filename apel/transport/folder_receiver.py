@@ -7,6 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import ExitStack, suppress
+from itertools import groupby
 from pathlib import Path
 
 from apel.model.errors import Unavailable
@@ -28,8 +29,9 @@ class FolderReceiver(ABC):
         folders.check_usable(folder, may_create=False)
         self.folder = folder
         self._listed: deque[Path] = deque()
+        self._unreadable = ""
         self._lock = ExitStack()
-        self._held: tuple[Path, Parcel] | None = None
+        self._held: deque[tuple[Path, Parcel]] = deque()
 
     @abstractmethod
     def entries(self) -> list[Path]:
@@ -49,46 +51,52 @@ class FolderReceiver(ABC):
                 with suppress(BlockingIOError):
                     descriptor = lock.enter_context(folders.opened(self.folder))
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    self._held = self._next()
+                    self._hold_first()
                 if self._held:
                     self._lock = lock.pop_all()
                     break
             if (left_s := deadline - time.monotonic()) <= 0:
                 return None
             time.sleep(min(_POLL_S, left_s))
-        return self._held[1]
+        return self._held[0][1]
 
-    def _next(self) -> tuple[Path, Parcel] | None:
-        unreadable = None
-        for fresh in (False, True):
-            if fresh:
-                self._listed.extend(self.entries())
-            while self._listed:
-                entry = self._listed.popleft()
-                try:
-                    if parcel := self.load(entry):
-                        return entry, parcel
-                except FileNotFoundError:
-                    pass  # another consumer has had it
-                except OSError as error:
-                    unreadable = f"cannot read {entry}: {error.strerror}; repair or remove it"
-        if unreadable:  # said only when it holds up nothing else
-            raise Unavailable(unreadable)
-        return None
+    def take_another(self) -> Parcel | None:
+        """Only of those already listed, as a new listing would have the held ones too."""
+        return self._held[-1][1] if self._held and self._hold_next() else None
+
+    def _hold_first(self) -> None:
+        self._unreadable = ""
+        if not self._hold_next():
+            self._listed.extend(self.entries())
+            if not self._hold_next() and self._unreadable:  # it holds up nothing else
+                raise Unavailable(self._unreadable)
+
+    def _hold_next(self) -> bool:
+        while self._listed:
+            entry = self._listed.popleft()
+            try:
+                if parcel := self.load(entry):
+                    self._held.append((entry, parcel))
+                    return True
+            except FileNotFoundError:
+                pass  # another consumer has had it
+            except OSError as error:
+                self._unreadable = f"cannot read {entry}: {error.strerror}; repair or remove it"
+        return False
 
     def acknowledge(self) -> None:
-        if not self._held:
-            return
-        entry, parcel = self._held
+        """Oldest first, so that what a crash leaves is repeated in its order, up to the newest."""
         try:
-            with folders.explained(self.folder), suppress(FileNotFoundError):
-                if len(parcel.body) > MAX_PARCEL_BYTES:
-                    self._keep_oversized(entry)
-                else:
-                    self.remove(entry)
-                folders.sync(entry.parent)
+            with folders.explained(self.folder):
+                for parent, held in groupby(self._held, lambda each: each[0].parent):
+                    for entry, parcel in held:
+                        is_whole = len(parcel.body) <= MAX_PARCEL_BYTES
+                        with suppress(FileNotFoundError):
+                            (self.remove if is_whole else self._keep_oversized)(entry)
+                    with suppress(FileNotFoundError):
+                        folders.sync(parent)
         except Unavailable:
-            self._listed.appendleft(entry)
+            self._listed.extendleft(entry for entry, _ in reversed(self._held))
             raise
         finally:
             self.close()
@@ -99,7 +107,7 @@ class FolderReceiver(ABC):
         os.rename(entry, Path(tempfile.mkdtemp(dir=self.folder / "oversized"), entry.name))
 
     def close(self) -> None:
-        self._held = None
+        self._held.clear()
         self._lock.close()
 
 

@@ -79,6 +79,9 @@ class Gatherer:
                 return None
             turn_s = left_s if len(self._links) == 1 else min(_TURN_S, left_s)
 
+    def take_another(self) -> Parcel | None:
+        return self._links[self._holder].take_another() if self._holder else None
+
     def acknowledge(self) -> None:
         holder, self._holder = self._holder, None
         if holder:

@@ -55,7 +55,9 @@ class DirqSender:
 
 
 class SpoolReceiver(FolderReceiver):
-    _as_read: tuple[int, int, int] | None = None
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._as_read: dict[Path, tuple[int, int, int]] = {}
 
     def entries(self) -> list[Path]:
         # A dirq lock touches its file, so there the name gives the time.
@@ -63,18 +65,19 @@ class SpoolReceiver(FolderReceiver):
         return [path for _, path in sorted(_plain_files(self.folder) + queued)]
 
     def load(self, entry: Path) -> Parcel | None:
-        self._as_read = _state(entry)
-        age_s = time.time() - self._as_read[2] / 1e9
+        state = _state(entry)
+        age_s = time.time() - state[2] / 1e9
         if not _WHOLE.fullmatch(entry.name) and 0 <= age_s < _SETTLE_S:
             time.sleep(_SETTLE_S - age_s)  # somebody may be copying it in
         body = read_bounded(entry)
-        if _state(entry) != self._as_read:
+        if _state(entry) != state:
             return None
+        self._as_read[entry] = state
         name = os.fsencode(entry.relative_to(self.folder)).decode(errors="replace")
         return Parcel(name + str(label_in(folders.tag_of(entry)) or ""), body)
 
     def remove(self, entry: Path) -> None:
-        if _state(entry) != self._as_read:
+        if self._as_read.pop(entry) != _state(entry):
             return  # it has changed since, and is read again
         entry.unlink()
         if entry.parent != self.folder:

@@ -110,7 +110,8 @@ def test_a_signer_reports_only_for_its_sites_and_a_refused_message_can_be_retrie
     lite.receive()
     with connect.opened(connect.database_url(lite.db)) as engine:
         verifier = Limited(Endpoint(addresses=(), allow_unsigned=True))
-        assert "may not report for" in Loader(engine, verifier).take(Parcel("m", body)).refusal
+        (loaded,) = Loader(engine, verifier).take([Parcel("m", body)])
+    assert "may not report for" in loaded.refusal
     assert figures(lite) == ({}, {}, {})
     lite.configure("[receive]\nfrom = spool:inbox\nallow_unsigned = true")
     lite.run("rejects", "--retry")
@@ -199,10 +200,10 @@ def test_a_consumer_that_runs_through_a_prune_forgets_the_shapes_that_went(lite,
     lite.receive()
     with connect.opened(connect.database_url(lite.db)) as engine:
         loader = Loader(engine, Verifier(Endpoint(addresses=(), allow_unsigned=True)))
-        loader.take(Parcel("july", message(vm(24, GlobalUserName=ADA)).encode()))
+        loader.take([Parcel("july", message(vm(24, GlobalUserName=ADA)).encode())])
         monkeypatch.setattr(time, "time", lambda: at("09-15"))
         connect.transact(engine, lambda conn: kinds.prune(conn, 202608, 202608))
-        loader.take(Parcel("august", message(vm(78, GlobalUserName=ADA)).encode()))
+        loader.take([Parcel("august", message(vm(78, GlobalUserName=ADA)).encode())])
     assert usage(lite, cloud, "dn", "wall_s", H, period="2026-08") == {ADA: 30}
 
 

@@ -56,6 +56,18 @@ def test_one_consumer_holds_the_folder_and_what_it_drops_comes_again(scheme, tmp
 
 
 @every_scheme
+def test_several_parcels_are_held_once_each_and_let_go_together(scheme, tmp_path):
+    endpoint = at(scheme, tmp_path)
+    send_all(endpoint, PARCELS[:4])
+    with closing(receiver(endpoint)) as link:
+        assert link.take_another() is None
+        assert bodies([link.take(0), link.take_another()]) == BODIES[:2]
+        link.acknowledge()
+        assert bodies([link.take(0), *iter(link.take_another, None)]) == BODIES[2:4]
+    assert bodies(drain(endpoint, 2)) == BODIES[2:4]
+
+
+@every_scheme
 def test_a_failed_flush_is_no_delivery(scheme, tmp_path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")

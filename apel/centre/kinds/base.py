@@ -35,11 +35,20 @@ class Arrival(NamedTuple):
     interned: Interned
 
 
+class Delivery(NamedTuple):
+    """One message's records of one site."""
+
+    site: Cluster
+    records: Sequence[Any]
+    arrival: Arrival
+
+
 class RecordKind(ABC):
     """One row of the centre's table."""
 
     name: str  # what its records are called
     families: tuple[str, ...]  # the `kind.family` of each Message that `read` gives
+    shares_transactions = False  # whether messages that wait one behind another are stored together
 
     @abstractmethod
     def read(self, body: Body, now: int) -> Message | None:
@@ -55,6 +64,10 @@ class RecordKind(ABC):
         self, conn: Connection, site: Cluster, records: Sequence[Any], arrival: Arrival
     ) -> Dropped:
         """Store one site's records, under its lock, and count those that were left out."""
+
+    def store_all(self, conn: Connection, deliveries: Sequence[Delivery]) -> list[Dropped]:
+        """Have the effect of `store` on each in turn."""
+        return [self.store(conn, *each) for each in deliveries]
 
     def prune(self, conn: Connection, before: int, identities_before: int) -> None:  # noqa: B027
         """Drop detail before one month, and names before another (0 for none). May be repeated."""

@@ -41,8 +41,9 @@ class Summaries(RecordKind):
         erased = cloud_summaries.erased_digests(conn, site.id)
         rows = [row | {"erased": row["digest"] in erased} for row in rows]
         older = received.keep_newest(conn, schema.cloud_summaries, rows)
-        changed = {(each.month, each.service): False for each in records}
-        merge(conn, cloud_vms.changed_months(site.id, changed, arrival.message_id))
+        change = cloud_vms.Changed(measured=False, message_id=arrival.message_id)
+        changed = {(site.id, each.month, each.service): change for each in records}
+        merge(conn, cloud_vms.changed_months(changed))
         for month in {each.month for each in records}:
             stored = cloud_summaries.received(conn, site.id, month)
             void = _void(stored)
