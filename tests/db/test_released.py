@@ -34,7 +34,8 @@ def test_it_keeps_its_jobs_its_place_in_the_logs_and_what_it_published(lite, dum
     assert lite.json("parse", "--replace", status=3)["duplicate"] >= 5  # one may gain facts
     assert len(lite.jobs()) == 4
     lite.run("send")
-    assert lite.take_messages() == []
+    # Counts are sent again as the dump grows old.
+    assert [body for body in lite.take_messages() if not body.startswith(b"APEL-sync")] == []
 
 
 def test_open_months_gain_spread_usage_and_facts_come_from_the_logs(lite):
