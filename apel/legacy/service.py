@@ -31,6 +31,7 @@ def logged(cfg: Cfg) -> Iterator[None]:
             else:
                 stack.callback(handler.close)
                 handler.setFormatter(logging.Formatter("%(asctime)s - %(message)s"))
+                stack.callback(transcript.setLevel, transcript.level)
                 transcript.setLevel(logging.INFO)
                 for logger in (transcript, logging.getLogger("apel")):
                     logger.addHandler(handler)
