@@ -62,9 +62,12 @@ def pairwise(jobs, slots, match):
     """The definitions as they read, with whole ads and classad2's own matching."""
 
     def matches(one, other):
-        if match:
-            return expressions.expression(match).eval(one, other) is True
-        return one.symmetricMatch(other)
+        try:
+            if match:
+                return expressions.expression(match).eval(one, other) is True
+            return one.symmetricMatch(other)
+        except expressions.library().ClassAdException:  # HTCondor 24, for a cycle of references
+            return False
 
     offered = [(texts["group"].strip('"'), expressions.scope(texts.items())) for texts in slots]
     places = {texts["name"]: texts["group"].strip('"') for texts in slots}
