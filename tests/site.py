@@ -20,6 +20,11 @@ BENCHMARK = "[benchmark:default]\ntype = HEPscore23\nvalue = 10\n"
 SUMS = ("jobs", "wall_s", "cpu_s", "core_s")
 
 
+def _age(path, seconds):
+    past = path.stat().st_mtime - seconds
+    os.utime(path, (past, past))
+
+
 class Site:
     def __init__(self, folder, url=None, name="SITE-A"):
         folder.mkdir(parents=True, exist_ok=True)
@@ -49,8 +54,7 @@ class Site:
         with path.open("ab" if append else "wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
         if aged:
-            past = path.stat().st_mtime - 86_400
-            os.utime(path, (past, past))
+            _age(path, 86_400)
         return path
 
     def copy(self, *samples):
@@ -93,7 +97,9 @@ class Site:
         inbox = self.folder / "inbox"
         inbox.mkdir(exist_ok=True)
         for number, body in enumerate(bodies):
-            (inbox / f"{number:06}").write_bytes(body.encode() if isinstance(body, str) else body)
+            path = inbox / f"{number:06}"
+            path.write_bytes(body.encode() if isinstance(body, str) else body)
+            _age(path, 1)  # or the receiver waits for it to settle
         origin = "--from", f"spool:{inbox}", "--allow-unsigned"
         return self.json("receive", "--drain", *origin, status=status)
 
