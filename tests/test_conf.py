@@ -131,6 +131,7 @@ def test_compute_elements_share_a_database_and_reach_a_centre(host, postgres, mo
     assert row["normalised_wall_s"] == 100 * 15 + 100 * 18.5
 
 
+@pytest.mark.slow
 def test_systemd_accepts_the_units_and_apel_their_commands(tmp_path):
     analyze = need(shutil.which("systemd-analyze"), "systemd")
     for name in UNITS:

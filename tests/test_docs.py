@@ -68,6 +68,7 @@ def test_the_command_reference_is_that_of_the_code():
     assert page.read_text() == reference.markdown(), "run bin/docs"
 
 
+@pytest.mark.slow
 @every([*filter(has_commands, PAGES)])
 def test_the_commands_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     shutil.copytree(
@@ -151,6 +152,7 @@ def test_help_has_each_command_once_in_its_group():
     assert len(set(COMMANDS)) == len(COMMANDS)
 
 
+@pytest.mark.slow
 def test_a_command_imports_no_other():
     code = "import sys, apel.cli; apel.cli.cli('sync -h'.split(), standalone_mode=False)"
     code += "; print(*sys.modules)"

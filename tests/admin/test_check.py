@@ -18,6 +18,7 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
+@pytest.mark.slow
 def test_it_changes_nothing_before_or_after_a_run(site):
     site.publish()
     site.write("log", pbs(1))
@@ -31,6 +32,7 @@ def test_it_changes_nothing_before_or_after_a_run(site):
         site.run("run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "status", "advice"),
     [
@@ -74,6 +76,7 @@ def test_many_faults_are_cut_short(lite):
     assert said(lite, "fault", 2).splitlines()[5:] == ["and 3 more files / None"]
 
 
+@pytest.mark.slow
 def test_qhost_and_sacct_are_asked(lite):
     lite.write("ge", gridengine(1))
     saved = RECORDED / "gridengine/qhost-F.xml"

@@ -55,6 +55,7 @@ def test_logs_that_give_no_job_are_told(host, given):
     assert "no job was found" in apel("init", os.path.relpath(folder / given), *FLAGS).stderr
 
 
+@pytest.mark.slow
 def test_a_site_publishes_in_three_commands(host, tmp_path):
     host("opt/sge/default/common/accounting", gridengine(1))
     host("opt/sge/default/common/act_qmaster", "ge.example.org\n")
@@ -163,6 +164,7 @@ def test_a_wrong_flag_writes_nothing(host, tmp_path, flag):
     assert not (tmp_path / "apel.cfg").exists()
 
 
+@pytest.mark.slow
 def test_a_terminal_is_asked_what_no_flag_gives(tmp_path):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"fifteen\nSi2k=2500\n\n")

@@ -115,6 +115,7 @@ LIVES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("records", "expected"), LIVES.values(), ids=LIVES)
 def test_a_life_is_booked_alike_in_every_order(lite, records, expected):
     """One UUID at several sites is several VMs."""

@@ -84,6 +84,7 @@ def everything_stored(site):
         return str([conn.execute(select(table)).all() for table in schema.metadata.tables.values()])
 
 
+@pytest.mark.slow
 def test_the_command_reports_each_kind_in_every_format(lite):
     lite.receive(*REPORTS, GPUS, STAR)
     july = "--from", "2026-07", "--to", "2026-07", "--vo", "aurora"
@@ -101,6 +102,7 @@ def test_the_command_reports_each_kind_in_every_format(lite):
             assert "aurora" in lite.run("report", "--kind", kind, "--format", format).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("body", [REPORTS[0], SUMMARY, GPUS, STAR], ids=range(4))
 def test_a_signer_reports_only_for_its_sites_and_a_refused_message_can_be_retried(lite, body):
     class Limited(Verifier):
@@ -130,6 +132,7 @@ def test_a_site_that_stops_sending_one_kind_is_quiet(lite):
     assert any(row["quiet"] for row in lite.json("sync") if row["site"] == "EXAMPLE-SITE")
 
 
+@pytest.mark.slow
 def test_the_next_centre_ends_up_equal_and_gets_only_news(new_site):
     first, second = new_site(), new_site()
     dpm = stored(
@@ -156,6 +159,7 @@ def test_a_late_report_is_followed_by_its_month_s_last(lite):
     assert [each.wall_s / H for each in kinds.read(body, at("09-01")).records] == [50, 78]
 
 
+@pytest.mark.slow
 def test_summaries_made_here_cancel_the_keys_that_vanish(new_site):
     first, second = new_site(), new_site()
     for body in REPORTS:
@@ -176,6 +180,7 @@ def test_filters_and_withheld_names_hold_for_every_kind(lite):
     assert {each.dn.partition(" ")[0] for each in records} == {"withheld", ""}
 
 
+@pytest.mark.slow
 def test_pruning_keeps_the_totals_and_seals_the_months(site, monkeypatch):
     site.receive(*EVERYTHING, PERSONAL, message(vm(24), vm(40), vm(78)))
     before = figures(site)
@@ -207,6 +212,7 @@ def test_a_consumer_that_runs_through_a_prune_forgets_the_shapes_that_went(lite,
     assert usage(lite, cloud, "dn", "wall_s", H, period="2026-08") == {ADA: 30}
 
 
+@pytest.mark.slow
 def test_one_person_is_erased_for_good_and_the_totals_stay(site):
     site.receive(*EVERYTHING, PERSONAL)
     passed_on(site, send="kinds = cloud-summaries")

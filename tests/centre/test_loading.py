@@ -42,6 +42,7 @@ def test_the_recorded_messages_load_to_the_rows_that_apel_has(site):
         ), name
 
 
+@pytest.mark.slow
 def test_every_case_of_apel_s_loader_is_loaded_or_kept_aside(site):
     counts = site.receive(*(case["message"] for case in CASES), status=3)
     assert counts["messages"] == len(CASES)
@@ -111,6 +112,7 @@ def test_a_centre_s_own_policy_leaves_received_usage_alone(lite):
     assert by_vo(lite) == before
 
 
+@pytest.mark.slow
 def test_a_bad_message_is_kept_aside_with_its_reason_and_blocks_nothing(site):
     bad = {
         b"": "empty",
@@ -143,6 +145,7 @@ def test_absurd_figures_do_not_stop_the_summariser(lite):
     assert lite.totals()["jobs"] == 92_990
 
 
+@pytest.mark.slow
 def test_a_refused_message_is_tried_again_in_its_place_in_time(site):
     inbox = site.folder / "inbox"
     inbox.mkdir()

@@ -70,6 +70,7 @@ def disorder(chance):
     return parcels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_run_leaves_what_its_messages_would_one_by_one(new_site, seed):
     parcels, found = disorder(random.Random(seed)), []

@@ -41,6 +41,7 @@ def bare(files):
     return [(without_label(name), body) for name, body in files]
 
 
+@pytest.mark.slow
 @KINDS
 def test_a_whole_month_replaces_the_rest_only_once_all_of_it_is_there(site, tmp_path, kind):
     send = f"messages = {kind}\nrecords_per_message = 1"
@@ -64,6 +65,7 @@ def test_a_whole_month_replaces_the_rest_only_once_all_of_it_is_there(site, tmp_
     assert dropped(site) == ({"withdrawn": 2, "older": 1} if "jobs" in kind else {"withdrawn": 1})
 
 
+@pytest.mark.slow
 @KINDS
 def test_another_publisher_of_the_same_site_keeps_its_usage(lite, tmp_path, kind):
     one, other = (
@@ -74,6 +76,7 @@ def test_another_publisher_of_the_same_site_keeps_its_usage(lite, tmp_path, kind
     assert (lite.by("submit_host"), states(lite)) == ({"a": 1, "b": 1}, ["agrees"] * 2)
 
 
+@pytest.mark.slow
 def test_a_database_rebuilt_elsewhere_is_known_by_its_submit_host_or_its_id(lite, own, tmp_path):
     deliver(lite, sent(own))
     same_host = sender(tmp_path / "second", pbs(1, group="new"))
@@ -86,6 +89,7 @@ def test_a_database_rebuilt_elsewhere_is_known_by_its_submit_host_or_its_id(lite
     assert lite.by("vo") == {"moved": 1}
 
 
+@pytest.mark.slow
 def test_nothing_is_a_month_too(lite, own):
     deliver(lite, sent(own))
     restore(own, None)
@@ -95,6 +99,7 @@ def test_nothing_is_a_month_too(lite, own):
     assert lite.totals()["jobs"] == 0
 
 
+@pytest.mark.slow
 def test_a_month_with_usage_held_back_replaces_nothing(lite, own):
     deliver(lite, sent(own))
     restore(own, None)
@@ -109,6 +114,7 @@ def test_a_month_with_usage_held_back_replaces_nothing(lite, own):
     assert warnings(own) == {}
 
 
+@pytest.mark.slow
 def test_jobs_from_before_a_site_s_logs_begin_go_only_if_their_month_is_named(lite, tmp_path):
     late = pbs(2, MARCH + 5 * DAY) + pbs(3, APRIL)
     own = sender(tmp_path / "own", pbs(1) + late, send="messages = car")
@@ -121,6 +127,7 @@ def test_jobs_from_before_a_site_s_logs_begin_go_only_if_their_month_is_named(li
     assert lite.totals()["jobs"] == 2
 
 
+@pytest.mark.slow
 def test_a_late_whole_month_undoes_nothing_and_is_no_cause_for_a_warning(lite, own, caplog):
     own.run("parse")
     late = sent(own, "send", "--all")
@@ -132,6 +139,7 @@ def test_a_late_whole_month_undoes_nothing_and_is_no_cause_for_a_warning(lite, o
     assert (books(lite), dropped(lite), warnings(lite)) == (books(own), {"older": 2}, {})
 
 
+@pytest.mark.slow
 def test_a_site_restored_after_a_wrong_clock_is_shown_and_healed(lite, own, caplog):
     deliver(lite, sent(own))
     backup = back_up(own)
@@ -160,6 +168,7 @@ def test_revisions_come_back_from_a_clock_that_was_ahead(own):
     assert own.run("send", "--all").stderr == ""
 
 
+@pytest.mark.slow
 @KINDS
 def test_counts_come_again_and_show_usage_that_differs(lite, tmp_path, kind):
     own = sender(tmp_path / "own", pbs(1) + pbs(2, APRIL), send=f"messages = {kind}")
@@ -182,6 +191,7 @@ def test_counts_come_again_and_show_usage_that_differs(lite, tmp_path, kind):
     assert (books(lite), warnings(lite)) == (books(own), {})
 
 
+@pytest.mark.slow
 def test_a_submit_host_that_a_restored_site_has_forgotten_is_too_many(lite, own):
     deliver(lite, sent(own))
     backup = back_up(own)
@@ -195,6 +205,7 @@ def test_a_submit_host_that_a_restored_site_has_forgotten_is_too_many(lite, own)
     assert states(lite) == ["2 too many", "2 missing"]
 
 
+@pytest.mark.slow
 def test_without_labels_neither_the_centre_s_clock_nor_a_file_s_time_decides(lite, own):
     with clock(3600):
         deliver(lite, bare(sent(own)))
@@ -208,6 +219,7 @@ def test_without_labels_neither_the_centre_s_clock_nor_a_file_s_time_decides(lit
     assert books(lite) == books(own)
 
 
+@pytest.mark.slow
 def test_records_for_a_sealed_month_are_counted_and_shown(lite, tmp_path):
     own = sender(tmp_path / "own", pbs(1) + pbs(2, APRIL), send="messages = jobs-v0.4")
     deliver(lite, sent(own))
@@ -219,6 +231,7 @@ def test_records_for_a_sealed_month_are_counted_and_shown(lite, tmp_path):
     assert "sealed" in warnings(lite)["dropped"]
 
 
+@pytest.mark.slow
 def test_a_signed_message_s_label_is_the_one_under_its_signature(lite, tmp_path):
     authority = Authority(tmp_path / "pki")
     one, other = authority.issue("one"), authority.issue("other")
@@ -270,6 +283,7 @@ def test_a_drain_that_could_not_ask_every_address_is_unfinished(lite, own, activ
     assert lite.json("sync")[0]["sender"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["dirq", "ssm"])
 def test_labels_travel_through_ssm_s_folders(lite, own, tmp_path, scheme):
     address = f"{scheme}:{tmp_path / 'queue'}"
@@ -284,6 +298,7 @@ def test_labels_travel_through_ssm_s_folders(lite, own, tmp_path, scheme):
     assert books(lite) == books(own)
 
 
+@pytest.mark.slow
 @KINDS
 def test_messages_in_any_order_leave_no_warning(lite, tmp_path, kind):
     own, rounds = sender(tmp_path / "own", "", send=f"messages = {kind}"), []
@@ -318,6 +333,7 @@ def forgetful(site, tmp_path, request):
     return own
 
 
+@pytest.mark.slow
 def test_months_that_a_site_has_forgotten_are_shown_and_emptied(site, forgetful):
     assert states(site) == ["agrees", "agrees", "1 too many", "agrees", "1 too many"]
     assert "--since 2026-04 --until 2026-06 --empty" in warnings(site)["sync"]
@@ -335,6 +351,7 @@ def test_months_that_a_site_has_forgotten_are_shown_and_emptied(site, forgetful)
     assert (books(site), warnings(site)) == (books(forgetful), {})
 
 
+@pytest.mark.slow
 @KINDS
 def test_a_month_forgotten_after_a_clock_was_ahead_has_its_remedy(lite, tmp_path, kind):
     own = sender(tmp_path / "own", pbs(1), send=f"messages = {kind}")
@@ -358,6 +375,7 @@ def test_a_late_statement_does_not_empty_a_month_that_began_after_it(lite, own):
     assert (books(lite), warnings(lite)) == (books(own), {})
 
 
+@pytest.mark.slow
 def test_two_senders_that_go_on_with_one_submit_host_keep_their_jobs(lite, tmp_path):
     one, other = (sender(tmp_path / str(n), pbs(n), send="messages = car") for n in (1, 2))
     deliver(lite, sent(one) + sent(other))

@@ -38,6 +38,7 @@ def signed(identity, body, revision):
     return signer.wrap("name", body, revision).body
 
 
+@pytest.mark.slow
 def test_messages_that_cannot_be_trusted_change_nothing(site, authority, tmp_path, monkeypatch):
     own, other = authority.issue("own"), authority.issue("other")
     trusting(site, authority.capath, f"{own.dn} => Example-Site\n{other.dn} => OTHER-SITE\n")
@@ -81,6 +82,7 @@ def test_old_messages_change_nothing_in_any_order(site, authority, tmp_path, kin
     assert [row["state"] for row in site.json("sync")] == ["agrees"]
 
 
+@pytest.mark.slow
 def test_a_figure_restored_within_one_signing_second_counts(lite, authority, monkeypatch):
     monkeypatch.setattr("apel.transport.openssl.signing_time_ms", lambda *_: 1_780_000_000_000)
     own = authority.issue()

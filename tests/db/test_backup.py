@@ -61,6 +61,7 @@ def test_it_replaces_an_earlier_backup_behind_a_link(lite):
     assert len(lite.json("jobs", "--db", copy)) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "status", "reason"),
     [

@@ -20,6 +20,7 @@ def set_up(site):
     site.write("htcondor", ad(1, x509userproxyfirstfqan="/dorado"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
 def test_it_keeps_its_jobs_its_place_in_the_logs_and_what_it_published(lite, dump):
     set_up(lite)

@@ -29,6 +29,7 @@ def backups(site):
     return list(site.folder.glob("*.backup"))
 
 
+@pytest.mark.slow
 def test_the_database_as_it_was_is_kept_and_can_be_upgraded_again(old):
     before = content(old.db)
     said = old.run("upgrade").stderr

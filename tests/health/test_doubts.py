@@ -16,6 +16,7 @@ def rule_in(output):
     return re.search(r"(?m)^\[rule:.*\n.*\nvo = ", output)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["", "orig_"])
 def test_token_jobs_with_no_vo_come_with_a_rule_that_mends_them(site, prefix):
     token = {"AuthTokenIssuer": "https://ce.example.org", f"{prefix}AuthTokenIssuer": ISSUER}
@@ -41,6 +42,7 @@ def test_cron_is_told_of_each_doubt_once(lite):
     assert "2 logins" in lite.run("run", "-v").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("other", "send", "rule", "is_doubted"),
     [
@@ -84,6 +86,7 @@ def test_a_host_without_its_domain_is_nearest_to_its_whole_name(lite):
     assert "the nearest is n1.example.org" in lite.run("check").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("section", "said"),
     [

@@ -37,6 +37,7 @@ def test_runs_are_listed_newest_first_and_only_the_newest_are_kept(site, monkeyp
     assert 'command="run"' in site.run("status", "--format", "prometheus", status=1).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("every", "fine", "late"), [(1, 2.5, 3.5), (24, 48, 50), (0, 48, 50)])
 def test_cron_has_stopped_when_two_runs_are_missed(lite, clock, every, fine, late):
     ran(lite, pbs(1))
@@ -68,6 +69,7 @@ def test_a_host_that_only_sends_is_watched_too(lite, clock):
     assert "has not run `send`" in findings(lite, 1)["stopped"]
 
 
+@pytest.mark.slow
 def test_a_schedule_of_two_minutes_is_a_schedule(lite, clock):
     ran(lite, pbs(1))
     for _ in range(15):
@@ -119,6 +121,7 @@ def months(*counts):
     return (pbs(job, end=end) for job, end in enumerate(ends, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("counts", "today", "settings", "said"),
     [

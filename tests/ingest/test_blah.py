@@ -8,6 +8,7 @@ from apel.model.times import DAY_S
 from tests.records import MARCH, ad, blah, pbs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["ab", "ba"])
 def test_either_may_arrive_first(site, order):
     logs = {"a": pbs(1) + pbs(2), "b": blah(1) + blah(1) + blah(3)}
@@ -24,6 +25,7 @@ def test_either_may_arrive_first(site, order):
     assert [line["job"] for line in site.json("sources", "--unmatched")] == ["3.srv"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["abc", "cba", "bac"])
 def test_an_id_that_comes_round_again_finds_its_own_line(site, order):
     later = MARCH + 20 * DAY_S
@@ -66,6 +68,7 @@ def test_lines_expire_and_their_jobs_keep_what_they_said(site):
     assert site.by("vo") == {"borealis": 1, "aurora": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["ab", "ba"])
 def test_ids_join_whatever_their_case_and_htcondor_s_without_its_date(site, order):
     lines = blah(1).replace(".srv", ".SRV") + blah(2) + blah(4).replace(".srv", ".Srv")

@@ -34,6 +34,7 @@ def states(site, status=0):
     return [row["state"] for row in site.json("verify", status=status)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", [pbs, gridengine, ad])
 @pytest.mark.parametrize(("before", "after"), [(0, 0), (70, 0), (0, 20), (45, 75), (95, 10)])
 def test_a_hole_that_fills_in_gives_the_right_jobs(lite, record, before, after):
@@ -77,6 +78,7 @@ def test_a_rewritten_file_counts_as_it_now_is_even_when_put_back(site):
     assert site.json("sources")[0]["withdrawn"] == 2
 
 
+@pytest.mark.slow
 def test_jobs_that_leave_a_rewritten_file_stay_until_replace(lite):
     lite.write("log", jobs(range(10)))
     lite.run("parse")
@@ -97,6 +99,7 @@ def test_a_log_of_format_0001_gets_its_checksums_as_it_grows(lite):
     assert lite.json("parse")["withdrawn"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["log", "mended"])
 @pytest.mark.parametrize("cron_first", [False, True])
 def test_replace_withdraws_jobs_whose_times_were_wrong(site, name, cron_first):
@@ -135,6 +138,7 @@ def test_replace_follows_a_file_whose_first_record_changed(lite):
     assert sorted(lite.jobs()) == [f"{n}.srv" for n in (1, 2, 3, 5, 6, 7, 8, 9, 99)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gone", [0, 4, 9])
 @pytest.mark.parametrize("shift", [0, 7200])
 def test_replace_withdraws_a_job_that_left_the_file_some_versions_ago(lite, gone, shift):
@@ -149,6 +153,7 @@ def test_replace_withdraws_a_job_that_left_the_file_some_versions_ago(lite, gone
     assert list(lite.jobs()) == [f"{n}.srv" for n in (first, *rest)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("next_file", [range(20, 30), range(3, 25)])
 def test_replace_keeps_what_was_rotated_or_has_left_a_rolling_export(lite, next_file):
     lite.write("log", jobs(range(20)))
@@ -160,6 +165,7 @@ def test_replace_keeps_what_was_rotated_or_has_left_a_rolling_export(lite, next_
     assert lite.json("verify")[0]["log_gone"] == next_file.start
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compress", PACKERS)
 def test_nothing_is_believed_of_an_archive_that_fails_its_checksum(lite, compress):
     good = compress(jobs(range(100)).encode())
@@ -179,6 +185,7 @@ def test_the_sound_members_of_an_archive_are_read(lite):
     assert lite.json("parse")["stored"] == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])
 @pytest.mark.parametrize("filling", [b"\0", b"\n"])
 def test_an_archive_that_expands_without_end_is_refused(lite, monkeypatch, compress, filling):
@@ -189,6 +196,7 @@ def test_an_archive_that_expands_without_end_is_refused(lite, monkeypatch, compr
     assert lite.totals()["jobs"] == 1
 
 
+@pytest.mark.slow
 def test_a_file_of_junk_is_given_up_until_its_rejects_are_dealt_with(lite, monkeypatch):
     monkeypatch.setattr("apel.ingest.commit.MOST_REJECTS", 1500)
     lite.write("a", pbs(1) + "junk\n" * 3200 + pbs(2))
@@ -201,6 +209,7 @@ def test_a_file_of_junk_is_given_up_until_its_rejects_are_dealt_with(lite, monke
     assert lite.json("parse", status=3)["stored"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("numbers", "read"),
     [(lambda n: [0, n], 80), (lambda n: range(41), 41), (lambda n: range(n + 1), 41)],
@@ -218,6 +227,7 @@ def test_many_files_with_one_first_record_are_each_opened_a_few_times(
     assert len(opened) <= 3 * 40
 
 
+@pytest.mark.slow
 def test_the_deep_check_names_each_job_and_changes_nothing(site):
     site.publish()
     site.write("log", jobs(range(6)) + pbs(7, end=APRIL))
@@ -244,6 +254,7 @@ def test_the_deep_check_names_each_job_and_changes_nothing(site):
     assert states(site) == ["agrees", "agrees"]
 
 
+@pytest.mark.slow
 def test_a_record_that_comes_after_its_month_is_sealed_is_not_lost_in_silence(lite):
     lite.write("log", pbs(1) + pbs(2, end=int(time.time()) - 60))
     lite.run("run")

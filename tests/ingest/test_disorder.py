@@ -139,6 +139,7 @@ SPLINTERS = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_damaged_logs_are_accounted_for(site, seed):
     site.publish(source="timezone = UTC")

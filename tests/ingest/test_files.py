@@ -81,6 +81,7 @@ def test_finished_reads_it_at_once(site):
     assert site.json("parse", "--finished")["stored"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", ["", jobs(1)])
 @pytest.mark.parametrize("cut", [3, 100])
 def test_a_writer_that_stalled_in_a_record_is_corrected(site, before, cut):
@@ -102,6 +103,7 @@ def test_rotation_by_renaming_and_later_compression(site):
     assert outcomes(site.json("parse")) == (2, 0, 0, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hole", [0, 5000, 3_000_000])
 def test_copytruncate(site, hole):
     site.write("log", jobs(1, 2))
@@ -129,6 +131,7 @@ def test_a_copy_read_in_the_same_run_is_not_read_twice(site):
     assert outcomes(site.json("parse")) == (2, 0, 0, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compress", [gzip.compress, lzma.compress])
 def test_a_truncated_archive_gives_its_whole_records_and_later_the_rest(site, compress):
     whole = compress("".join(pbs(n, wall=1000 + n) for n in range(3000)).encode())
@@ -164,6 +167,7 @@ def test_crlf_a_byte_order_mark_and_blank_lines_change_nothing(site):
     assert site.totals()["wall_s"] == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -218,6 +222,7 @@ def test_a_cluster_keeps_its_site(site):
     assert "--cluster" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", [pbs, ad])
 @pytest.mark.parametrize("first", [True, False])
 def test_an_oversized_record_is_rejected_and_reading_goes_on(site, record, first):
@@ -229,11 +234,13 @@ def test_an_oversized_record_is_rejected_and_reading_goes_on(site, record, first
     assert outcomes(site.json("parse")) == (1, 0, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_record_of_nine_megabytes_is_read(site):
     site.write("log", ad(1, Environment="x" * 9_000_000) + ad(2))
     assert outcomes(site.json("parse")) == (2, 0, 0, 0)
 
 
+@pytest.mark.slow
 def test_per_job_files_are_whole_at_once(site):
     for number in range(600):
         site.write(f"history.{number}.0", ad(number).removesuffix("*** end\n"), aged=False)
@@ -261,6 +268,7 @@ SACCT = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("above", "separator", "cell"),
     [

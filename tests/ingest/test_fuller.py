@@ -103,6 +103,7 @@ BOOKS = (
 WHOLE = [(100, 100_000, 90_250, 4, 8, 3, "ann", "aurora", "wn1")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", list(itertools.permutations(SHAPES)))
 @pytest.mark.parametrize("one_file", [False, True])
 def test_the_fuller_reading_wins_in_any_order_and_outlasts_replace(lite, order, one_file):
@@ -117,6 +118,7 @@ def test_the_fuller_reading_wins_in_any_order_and_outlasts_replace(lite, order, 
     assert [row["state"] for row in lite.json("verify")] == ["agrees"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("one", "other", "conflicts"),
     [
@@ -135,6 +137,7 @@ def test_only_readings_that_are_equally_sure_conflict(site, one, other, conflict
     assert {cpu_ms for (cpu_ms,) in stored(site, "cpu_ms")} == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize(("final_start", "parts"), [(MARCH - 100, []), (MARCH - 50, ["resized"])])
 def test_a_resized_row_counts_unless_a_later_row_covers_it(site, step, final_start, parts):
@@ -144,6 +147,7 @@ def test_a_resized_row_counts_unless_a_later_row_covers_it(site, step, final_sta
     assert [part for (part,) in stored(site, "part")] == [*parts, ""]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("messages", ["normalised-v0.4", "jobs-v0.4"])
 def test_replace_fills_in_facts_and_publishes_nothing(lite, messages):
     lite.publish(send=f"messages = {messages}")

@@ -23,6 +23,7 @@ def test_single_jobs_come_back_as_logged(site):
     assert (jobs["102"]["ended"], jobs["102"]["vmem_kib"]) == ("2026-03-10T03:00:00Z", 524_288)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [3, 600])
 def test_any_text_is_kept_whole(site, count):
     names = ["x" * 3000, r"a\N\t'b", "%s?{}", "caf\udce9", "caf\udce8", "é"]

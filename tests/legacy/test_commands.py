@@ -55,6 +55,7 @@ def test_summaries_have_apels_keys(old):
     assert old.publish(Summary) == []
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("logs")
 @pytest.mark.parametrize(
     ("options", "start"),
@@ -136,6 +137,7 @@ def test_array_tasks_leave_once_the_site_says_that_apel_sent_none(old):
     assert [job.job for job in old.publish(Job)] == ["2.7"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("local_jobs", "key"), [(True, ("", "local")), (False, (CE, "grid"))])
 def test_a_blah_line_that_names_nobody(old, local_jobs, key):
     old.site.write("acct.1", pbs(1) + pbs(2, APRIL))
@@ -153,6 +155,7 @@ def test_local_jobs_take_the_last_manual_spec_as_in_apel(old):
     assert (local.benchmark, local.score) == ("HEPscore23", Decimal("12.5"))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("logs")
 def test_an_edited_spec_waits_and_then_holds_from_its_day(old):
     old.set("client", joiner={"local_jobs": False})
@@ -179,6 +182,7 @@ def test_the_bdii_is_named_and_a_first_spec_needs_no_applying(old):
     assert [each.submit_host for each in old.publish(Summary)] == [CE]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "jobs"),
     [

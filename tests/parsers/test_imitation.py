@@ -63,6 +63,7 @@ def test_no_part_of_a_line_in_a_grid_engine_jobs_text_sets_its_usage(at, tail):
     assert not reading.skipped
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "line", "first"),
     [("pbs", PBS, 1), ("gridengine", GRID_ENGINE, 7), ("lsf", LSF, 1), ("htcondor", PIPE, 33)],

@@ -116,6 +116,7 @@ def samples_of(parser):
     return [path.read_bytes()[:SAMPLE_BYTES] for path in sorted(SAMPLES[parser])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parser", registry.BUILT_IN)
 def test_seeded_damage(parser):
     draw, samples = random.Random(parser.__name__), samples_of(parser)

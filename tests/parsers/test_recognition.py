@@ -29,6 +29,7 @@ def test_each_sample_is_recognised(parser, path):
 
 
 # Nobody edits the rows that apel fetches from ARC, and JSON with a title is no JSON.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path",
     [path for _, path in EACH if path.name not in ("rows.jsonl", "sacct.json")],
@@ -41,6 +42,7 @@ def test_lines_above_the_log_lose_no_job(path, title):
     assert len(reading.rejected) <= len(plain.rejected) + title.startswith(b"Jobs")
 
 
+@pytest.mark.slow
 @each_sample
 @pytest.mark.parametrize("piece", [211, 4099])
 def test_a_log_in_pieces_reads_as_a_whole(parser, path, piece):

@@ -24,6 +24,7 @@ def books(site):
     return site.sql(f"SELECT {facts} FROM events ORDER BY ended, job"), site.by("user")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "paths",
     [[JSON], *permutations([WIDE, JSON]), *permutations([WIDE, JOBCOMP]), [ALLOCATED, WIDE]],
@@ -43,6 +44,7 @@ def test_a_later_export_mends_one_made_while_a_step_ran(lite):
     assert lite.totals() == {"jobs": 3, "wall_s": 6600, "cpu_s": 17_780, "core_s": 18_600}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize(("final", "core_s"), [(ADJOINING, 216), (COVERING, 196)])
 def test_a_resized_job_in_two_exports(lite, final, core_s, order):

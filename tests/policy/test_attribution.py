@@ -44,6 +44,7 @@ def test_tokens_and_a_rule_added_later(lite):
     assert lite.by("vo") == {"aurora": 2, "borealis": 1, "guest": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "expected"),
     [

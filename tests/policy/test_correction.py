@@ -27,6 +27,7 @@ def after_a_run(site):
     return site
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normalised-v0.4", "jobs-v0.4"])
 def test_with_the_logs_deleted_both_centres_end_with_the_site_s_totals(new_site, kind):
     site, ours, theirs = new_site(), new_site("CENTRE"), ApelCentre()
@@ -134,6 +135,7 @@ def test_the_history_says_who_changed_what_and_when(sent, monkeypatch):
     assert later[0]["applied_at"] >= first["applied_at"]
 
 
+@pytest.mark.slow
 def test_a_site_s_name_is_corrected_like_a_rule(sent, tmp_path):
     centre = Site(tmp_path / "centre")
     sent.name = "SITE-B"

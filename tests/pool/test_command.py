@@ -78,6 +78,7 @@ def test_an_ad_that_cannot_be_read_needs_attention(tmp_path):
     assert "not a ClassAd expression: 1 +" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_pair_that_crashes_classad2_is_named(tmp_path):
     cycle = 'TARGET["A"]'
 

@@ -92,6 +92,7 @@ def pairwise(jobs, slots, match):
     }
 
 
+@pytest.mark.slow
 def test_every_count_equals_pairwise_matching():
     telling = 0
     for seed in range(250):

@@ -25,6 +25,7 @@ def busy(site, **settings):
     return site
 
 
+@pytest.mark.slow
 def test_every_key_groups_and_filters(site):
     busy(site)
     (first, *_) = rows = site.json("report", "--by", ",".join(KEYS))

@@ -188,6 +188,7 @@ def test_without_pyarrow_the_extra_is_named(busy, monkeypatch):
     assert "apel[parquet]" in busy.run("jobs", "--format", "parquet", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [

@@ -152,6 +152,7 @@ def test_usage_with_no_benchmark_stands_apart(lite):
     assert "2 core hours of Aurora have no benchmark" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("on_20_april")
 def test_status_warns_of_a_pledge_that_is_behind_and_gives_core_hours(lite):
     def warnings(more):

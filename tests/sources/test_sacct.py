@@ -120,6 +120,7 @@ def test_a_first_reading_starts_with_last_month(cluster):
     assert cluster.read(since=None) == [(2, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("late_s", [2 * 3600, 3 * DAY_S, 40 * DAY_S])
 def test_a_job_that_is_recorded_long_after_later_ones_is_read_once(cluster, late_s):
     cluster.now += 41 * DAY_S
@@ -142,6 +143,7 @@ def test_a_busy_cluster_is_counted_again_in_full_once_a_day(cluster, monkeypatch
     assert cluster.read() == [(1, 1), (2, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored_by_3_0_0", [False, True])
 def test_an_earlier_since_fetches_the_older_jobs_once(cluster, stored_by_3_0_0):
     cluster.end(1, START - 80 * DAY_S)

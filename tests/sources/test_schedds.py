@@ -197,6 +197,7 @@ def test_a_schedd_that_leaves_the_collector_is_missed_for_a_while(site, monkeypa
     assert site.failures == {}
 
 
+@pytest.mark.slow
 def test_dead_and_frozen_collectors_are_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         frozen, dead = (f"127.0.0.1:{port}" for port in (silent.getsockname()[1], free_port()))

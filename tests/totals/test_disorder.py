@@ -65,6 +65,7 @@ def some_jobs(chance):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_the_totals_kept_equal_a_rebuild_from_nothing(site, tmp_path, seed):
     chance = random.Random(seed)

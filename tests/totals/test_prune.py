@@ -91,6 +91,7 @@ def names_anybody(site):
     return "secret" in str(rows) or any(b"secret" in file.read_bytes() for file in files)
 
 
+@pytest.mark.slow
 def test_identities_are_really_gone_from_a_site(site):
     site.write("blah", blah(1, dn="/CN=secret"))
     site.write("history", ad(5, Owner="secret", AcctGroup="secret", AuthTokenSubject="secret"))
@@ -113,6 +114,7 @@ def test_identities_are_really_gone_from_a_site(site):
     assert site.by("user") == {None: 3, "ann": 1, "secret1": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "reads_the_logs_too"), [("summaries-v0.4", False), ("car", True)])
 def test_identities_are_really_gone_from_a_centre(new_site, tmp_path, kind, reads_the_logs_too):
     centre, sender = new_site(), Site(tmp_path / "sender")

@@ -1,5 +1,7 @@
 """A cluster takes another name, or joins another cluster."""
 
+import pytest
+
 from tests.records import APRIL, blah, pbs
 from tests.unloader.model import ApelCentre, by_vo
 
@@ -19,6 +21,7 @@ def test_a_renamed_cluster_keeps_its_jobs_logs_and_totals(site):
     assert (centre.by_vo(), centre.counted()) == (by_vo(site), 3)
 
 
+@pytest.mark.slow
 def test_what_two_merged_clusters_share_is_counted_once(site):
     site.publish("[benchmark:b]\ntype = HEPSPEC\nvalue = 20\ncluster = b")
     site.run("parse", site.write("../a", pbs(1) + pbs(2)), "--cluster", "a")

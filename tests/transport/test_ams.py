@@ -38,6 +38,7 @@ def ams(server, monkeypatch):
     return server
 
 
+@pytest.mark.slow
 def test_parcels_are_published_as_ssm_expects_and_come_back(ams):
     send_all(ams.endpoint("jobs"), PARCELS)
     assert ams.messages[1] == {
@@ -56,6 +57,7 @@ def test_a_certificate_is_exchanged_for_a_token(ams, site):
         sender(replace(endpoint, certificate=site.certificate, key=site.key))
 
 
+@pytest.mark.slow
 def test_what_is_not_acknowledged_comes_again(ams):
     send_all(ams.endpoint("jobs"), PARCELS)
     with closing(receiver(ams.endpoint("centre"))) as link:
@@ -83,6 +85,7 @@ def test_two_consumers_skip_nothing(ams):
         assert two.take(0) == PARCELS[1]
 
 
+@pytest.mark.slow
 def test_a_slow_store_is_not_an_empty_queue(ams):
     send_all(ams.endpoint("jobs"), PARCELS)
     ams.slow_store = True
@@ -96,6 +99,7 @@ def test_a_service_that_takes_no_acknowledgement_is_given_up_on(ams, monkeypatch
         drain(ams.endpoint("centre"), 1)
 
 
+@pytest.mark.slow
 def test_an_answer_past_the_limit_is_cut_and_the_queue_goes_on(ams):
     ams.messages.append({"data": "A" * 2 * MAX_PARCEL_BYTES})
     send_all(ams.endpoint("jobs"), PARCELS[:1])

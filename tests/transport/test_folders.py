@@ -113,6 +113,7 @@ def test_a_person_s_files_are_read_and_an_editor_s_are_not(tmp_path):
     assert len(os.listdir(tmp_path)) == 4
 
 
+@pytest.mark.slow
 def test_a_file_that_grew_after_it_was_taken_is_read_again(tmp_path):
     (tmp_path / "slow").write_text("half")
     with closing(receiver(at("spool", tmp_path))) as link:

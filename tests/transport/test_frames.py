@@ -112,6 +112,7 @@ def trickle(server, body):
                 link.sendall(body[50:] + b"\0")
 
 
+@pytest.mark.slow
 def test_a_drain_waits_for_a_message_that_has_begun_to_arrive(lite, monkeypatch):
     monkeypatch.setattr("apel.centre.consumer._EMPTY_AFTER_S", 0.4)
     body = (WRITTEN / "msg-month-replaced-1.msg").read_bytes()

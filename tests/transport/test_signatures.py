@@ -232,6 +232,7 @@ def test_openssl_s_encryption_is_opened_but_is_no_signature(trusting, site, cent
         Verifier(trusting).unwrap(sealed(BODY))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encrypted", [False, True])
 def test_a_damaged_parcel_is_refused_or_means_the_same(trusting, site, centre, encrypted):
     whole = wrapped(site, encrypt_to=centre.certificate if encrypted else None).body

@@ -87,6 +87,7 @@ def policy(subjects):
     return f" access_id_CA X509 '{CA}'\n {rights}\n cond_subjects globus '{subjects}'\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "allowed"),
     [

@@ -83,6 +83,7 @@ def test_array_tasks_that_end_in_one_second_stay_distinct(lite):
     assert [job for job, *_ in sent(lite)] == ["7.1", "7.2", "7.3"]
 
 
+@pytest.mark.slow
 def test_two_clusters_with_one_id_and_end_stay_two_jobs_through_a_rename(new_site):
     site, ours, theirs = new_site(), new_site(), ApelCentre()
     site.publish(send=JOBS)

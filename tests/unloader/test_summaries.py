@@ -42,6 +42,7 @@ def months(messages):
     return {each["Month"] for each in records(*messages)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [name for name in KINDS if name != "sync"])
 def test_every_kind_gives_both_centres_the_site_s_totals(lite, tmp_path, kind):
     messages = sent(fed(lite, f"messages = {kind}"))
@@ -54,6 +55,7 @@ def test_every_kind_gives_both_centres_the_site_s_totals(lite, tmp_path, kind):
     assert sent(lite) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -90,6 +92,7 @@ def test_summaries_that_cannot_go_on_as_jobs_are_named(lite, tmp_path):
     assert lite.take_messages() == []
 
 
+@pytest.mark.slow
 def test_jobs_both_read_and_received_go_on_once(lite, tmp_path):
     fed(lite, "forward_received = true\nmessages = jobs-v0.4")
     lite.receive(*sent(fed(Site(tmp_path / "sender"), "messages = jobs-v0.4")))
@@ -101,6 +104,7 @@ def test_days_in_the_wrong_order_are_refused_by_their_own_names(lite):
     assert "--until is before --since" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normalised-v0.4", "jobs-v0.3"])
 @pytest.mark.parametrize(
     ("options", "jobs"),
@@ -117,6 +121,7 @@ def test_filters_hold_for_usage_and_for_counts(lite, kind, options, jobs):
     assert centre.counted() == sum(jobs.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normalised-v0.4", "jobs-v0.4", "car"])
 def test_a_withheld_dn_is_in_no_message(lite, kind):
     messages = sent(fed(lite, f"messages = {kind}\nwithhold_dns = true\nsync = false"))
@@ -149,6 +154,7 @@ def test_a_narrower_filter_cancels_what_was_published(lite):
     assert centre.counted() == 2
 
 
+@pytest.mark.slow
 def test_a_change_of_summary_kind_cancels_the_old_kind(new_site):
     site, ours, theirs = fed(new_site()), new_site(), ApelCentre()
     for kind in (*SUMMARY_KINDS, *SUMMARY_KINDS[1::-1]):
@@ -158,6 +164,7 @@ def test_a_change_of_summary_kind_cancels_the_old_kind(new_site):
         assert by_vo(ours) == theirs.load(*messages).by_vo() == by_vo(site)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("old", "new"), [("car", "summaries-v0.2"), ("normalised-v0.4", "car")])
 def test_a_change_between_jobs_and_summaries_is_refused_with_the_way_out(lite, old, new):
     centre = ApelCentre().load(*sent(fed(lite, f"messages = {old}")))
@@ -196,6 +203,7 @@ def test_a_dry_run_makes_no_database(lite):
     assert not list(lite.folder.glob("*.db"))
 
 
+@pytest.mark.slow
 def test_a_month_that_logs_may_cover_in_part_waits_to_be_asked_for(lite):
     assert (
         "2026-03 of pbs is not published" in fed(lite, "first_month = covered").run("send").stderr
@@ -253,6 +261,7 @@ def test_an_expired_certificate_sends_nothing_and_a_failing_one_is_warned_of(lit
     assert len(lite.take_messages()) == len(lite.json("outbox")) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "text", "slip"),
     [
@@ -269,6 +278,7 @@ def test_a_vo_in_a_filter_that_no_job_has_is_named(lite, option, text, slip):
     assert text not in lite.run("run").stderr
 
 
+@pytest.mark.slow
 def test_a_key_that_apel_sent_keeps_its_accents_until_it_is_cancelled(lite, tmp_path):
     dn, authority = "/CN=Renée Lefèvre", Authority(tmp_path / "pki")
     certificate, key, signer = authority.issue()
@@ -290,6 +300,7 @@ def test_a_key_that_apel_sent_keeps_its_accents_until_it_is_cancelled(lite, tmp_
         assert f"GlobalUserName: {dn}\n" in verifier.unwrap(Parcel("", summary)).body.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normalised-v0.4", "jobs-v0.4"])
 def test_filling_in_facts_publishes_nothing_again(lite, kind):
     lite.publish(send=f"messages = {kind}")
@@ -302,6 +313,7 @@ def test_filling_in_facts_publishes_nothing_again(lite, kind):
     assert sent(lite) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normalised-v0.4", "jobs-v0.4"])
 def test_jobs_with_no_cpu_time_are_counted_aloud_and_sent_with_0(lite, tmp_path, kind):
     lite.publish(send=f"messages = {kind}")

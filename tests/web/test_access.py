@@ -158,6 +158,7 @@ def test_a_viewer_can_have_a_department_with_a_slash_in_its_name(lite):
     assert [row["user"] for row in Portal(lite).get("api/jobs", "dean").json] == ["ann"]
 
 
+@pytest.mark.slow
 def test_health_and_whole_pledges_need_a_wide_enough_view(portal):
     for path in "health", "sites", "metrics", "api/status", "api/sync":
         portal.get(path, "lea", status=403)

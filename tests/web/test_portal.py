@@ -105,6 +105,7 @@ def test_the_explorer_gives_every_figure(lite):
     assert moved.location == "explore?period=2026&queue=long&by=vo"
 
 
+@pytest.mark.slow
 def test_new_jobs_show_at_once(site):
     portal = fill(site)
     assert texts(portal.page(""), "//dd")[0] == "3"
@@ -113,6 +114,7 @@ def test_new_jobs_show_at_once(site):
     assert texts(portal.page(""), "//dd")[0] == "4"
 
 
+@pytest.mark.slow
 def test_names_from_logs_stay_text(lite):
     name = "</title></svg><script>alert(1)</script>\"'&{{7*7}}"
     lite.run("parse", lite.write("log", ad(1, Owner=name)))
@@ -127,6 +129,7 @@ def test_names_from_logs_stay_text(lite):
         assert ("default-src 'none'" in policy, "unsafe" in policy) == (True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("address", "status", "advice"),
     [
@@ -157,6 +160,7 @@ def test_an_empty_database_and_a_missing_one(lite):
         assert re.search("No (usage|stored job|pledge|job|site)", portal.get(page).text), page
 
 
+@pytest.mark.slow
 def test_a_centre_shows_its_sites_and_their_state(site):
     site.receive(summary("NORTH"), sync("NORTH", 10), summary("SOUTH", cores=1), sync("SOUTH", 12))
     portal = Portal(site)
