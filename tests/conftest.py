@@ -57,6 +57,13 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(autouse=True)
+def _unfrozen():
+    """A command freezes the collector's objects for the rest of its process, which is ours."""
+    yield
+    gc.unfreeze()
+
+
 @pytest.fixture(scope="session")
 def _upgrade_from_template(tmp_path_factory):
     """`migrate.upgrade`, but a new SQLite file starts as a copy of one that was migrated."""
